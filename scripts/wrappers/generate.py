@@ -1,0 +1,139 @@
+"""Writes the typed wrappers and the tables of names: generate.py PREPROCESSED_HEADERS FOLDER."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import knowledge
+from model import Function, Headers, Kind, Param
+
+# Values that a cast cannot carry in a word: the helpers in common/word.h.
+PACKED = {Kind.FLOAT: "float", Kind.LOCATION: "location"}
+
+
+def pack(param: Param) -> str:
+    if not param.is_output and param.kind in PACKED:
+        return f"word_from_{PACKED[param.kind]}({param.name})"
+    return f"(uint64_t){'&' if param.kind is Kind.OPAQUE else ''}{param.name}"
+
+
+def unpack(param: Param, index: int) -> str:
+    if not param.is_output and param.kind in PACKED:
+        return f"word_to_{PACKED[param.kind]}(args[{index}])"
+    if param.kind is Kind.OPAQUE:
+        return f"*({param.c_type} *)args[{index}]"
+    return f"({param.c_type})args[{index}]"
+
+
+def functions_h(headers: Headers) -> Iterator[str]:
+    yield "#pragma once"
+    yield "enum function {"
+    yield from (f"    FN_{f.name}," for f in headers.functions)
+    yield "    FUNCTION_COUNT\n};\nenum family {"
+    yield from (f"    FAMILY_{name}," for name in sorted({f.family for f in headers.functions}))
+    yield "    FAMILY_COUNT\n};"
+
+
+def routes_h(headers: Headers) -> Iterator[str]:
+    yield '#pragma once\n#include "common/word.h"'
+    for f in headers.functions:
+        signature = ", ".join(p.c_type for p in f.params) or "void"
+        values = ", ".join(unpack(p, index) for index, p in enumerate(f.params))
+        yield f"static inline CUresult invoke_{f.name}(void *entry, const uint64_t *args)"
+        yield f"{{ (void)args; return ((CUresult (*)({signature}))entry)({values}); }}"
+        declarations = ", ".join(["router via", *(p.declaration for p in f.params)])
+        words = ", ".join(pack(p) for p in f.params) or "0"
+        yield f"static inline CUresult route_{f.name}({declarations})"
+        yield f"{{ const uint64_t words[] = {{{words}}};"
+        yield f"  return via(FN_{f.name}, words, invoke_{f.name}); }}"
+
+
+def wrappers_c(headers: Headers) -> Iterator[str]:
+    yield '#include "generated/routes.h"\n#include "hook/dispatch.h"\n#include "hook/swap.h"'
+    for f in headers.functions:
+        declarations = ", ".join(p.declaration for p in f.params) or "void"
+        values = ", ".join(["dispatch", *(p.name for p in f.params)])
+        yield f"EXPORTED CUresult {f.name}({declarations}) {{ return route_{f.name}({values}); }}"
+    # A switch needs no relocations; a table of pointers would cost every process 670 of them.
+    yield "void *wrapper_address(enum function function)\n{\n    switch (function) {"
+    yield from (f"    case FN_{f.name}: return (void *){f.name};" for f in headers.functions)
+    yield "    default: return NULL;\n    }\n}"
+
+
+class Schema:
+    """The four tables of common/schema.h, which refer to each other by offset."""
+
+    def __init__(self, headers: Headers) -> None:
+        self._names: dict[str, int] = {}
+        self._names_size = 0
+        self._enums: dict[tuple[str, ...], int] = {}
+        self._enumerators: list[str] = []
+        self._params: list[str] = []
+        self._results = self._enum(headers.results)
+        self._functions = [self._function(f) for f in headers.functions]
+
+    def _name(self, name: str) -> int:
+        if name not in self._names:
+            self._names[name] = self._names_size
+            self._names_size += len(name) + 1
+        return self._names[name]
+
+    def _enum(self, names: tuple[str, ...]) -> str:
+        if names not in self._enums:
+            self._enums[names] = len(self._enumerators)
+            self._enumerators += (f"{{{self._name(n)}, (int32_t){n}}}" for n in names)
+        return f"{{{self._enums[names]}, {len(names)}}}"
+
+    def _function(self, f: Function) -> str:
+        first_param = len(self._params)
+        for p in f.params:
+            size = f"sizeof(*({p.c_type})0)" if p.is_output else "0"
+            names = self._enum(p.enumerators)
+            self._params.append(f"{{{self._name(p.name)}, {names}, PARAM_{p.kind.name}, {size}, 0}}")
+        flags = {
+            "FUNCTION_TIMED": not knowledge.UNTIMED.fullmatch(f.family),
+            "FUNCTION_PER_THREAD": f.name.endswith(("_ptsz", "_ptds")),
+            "FUNCTION_QUEUES_WORK": bool(knowledge.QUEUES_WORK.fullmatch(f.family)),
+            "FUNCTION_TAKES_POOL": any(p.c_type == "CUmemoryPool" for p in f.params),
+        }
+        text = next((i for i, p in enumerate(f.params) if p.kind is Kind.TEXT), -1)
+        stream = next((i for i, p in enumerate(f.params) if p.c_type == "CUstream"), -1)
+        outputs = sum(p.is_output << i for i, p in enumerate(f.params))
+        flag_names = " | ".join(name for name, is_set in flags.items() if is_set) or "0"
+        return (
+            f"{{{self._name(f.name)}, FAMILY_{f.family}, {first_param}, {outputs}, "
+            f"{len(f.params)}, {flag_names}, {text}, {stream}, 0}}"
+        )
+
+    def source(self) -> Iterator[str]:
+        yield '#include "common/cuda_api.h"\n#include "common/schema.h"'
+        for struct, table, rows in (
+            ("function_info", "function_table", self._functions),
+            ("param_info", "param_table", self._params),
+            ("enumerator", "enumerators", self._enumerators),
+        ):
+            yield f"const struct {struct} {table}[] = {{"
+            yield from (f"    {row}," for row in rows)
+            yield "};"
+        yield "static const char names[] ="
+        yield from (f'    "{name}\\0"' for name in self._names)
+        yield ";\nconst struct schema own_schema = {function_table, param_table, enumerators, names,"
+        yield f"    FUNCTION_COUNT, {len(self._params)}, {len(self._enumerators)}, sizeof names,"
+        yield f"    {self._results}}};"
+
+
+def main() -> None:
+    preprocessed, folder = map(Path, sys.argv[1:])
+    headers = Headers(preprocessed.read_text(encoding="utf-8"))
+    for name, lines in (
+        ("functions.h", functions_h(headers)),
+        ("routes.h", routes_h(headers)),
+        ("wrappers.c", wrappers_c(headers)),
+        ("schema.c", Schema(headers).source()),
+    ):
+        banner = "/* Written by scripts/wrappers/generate.py from NVIDIA's headers. */"
+        (folder / name).write_text("\n".join([banner, *lines, ""]), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

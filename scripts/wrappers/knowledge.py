@@ -1,0 +1,55 @@
+"""What the headers' types do not say about the driver's functions."""
+
+import re
+
+# Input strings worth their room in the ring, by family. Paths are left out: traces get published.
+TEXT_PARAMS: dict[str, str] = {
+    "cuGetProcAddress": "symbol",
+    "cuLibraryGetGlobal": "name",
+    "cuLibraryGetKernel": "name",
+    "cuModuleGetFunction": "name",
+    "cuModuleGetGlobal": "name",
+}
+
+# A pointer to a scalar is an output, read on success, unless it may be an empty array. In a
+# function that takes a length, that is every plural name, so a new release is safe by default.
+LENGTH_PARAM = re.compile(r"count|num[A-Z]\w*|nb[A-Z]\w*|\w+Count")
+
+# Pointers to scalars that the rule above would wrongly read.
+NOT_OUTPUTS: frozenset[str] = frozenset(
+    {
+        # Arrays.
+        "data",
+        "extra",
+        "from",
+        "kernelParams",
+        "pBorderColor",
+        "to",
+        # Not always written on success, so that reading would publish stray bytes.
+        "dependencies_out",
+        "edgeData_out",
+        "errorIndex",
+        "failIdx",
+        "graph_out",
+        "hErrorNode_out",
+        "id_out",
+        "numDependencies_out",
+        "phErrorNode",
+    }
+)
+
+# Integer types that hold an address or a handle.
+ADDRESS_TYPES = re.compile(r"CUdeviceptr|CUmemGenericAllocationHandle")
+
+# Getters that return at once. Two clock reads would cost several times the call.
+UNTIMED = re.compile(
+    r"cu(CtxGet(Current|Device|Flags|Id|ApiVersion)|DevicePrimaryCtxGetState|GetError(Name|String)"
+    r"|Stream(IsCapturing|GetCaptureInfo|GetCtx|GetDevice|GetId|GetFlags|GetPriority)"
+    r"|ThreadExchangeStreamCaptureMode)"
+)
+
+# Families that can leave the device busy after they return.
+QUEUES_WORK = re.compile(
+    r"cu(Launch|GraphLaunch|GraphUpload|Memcpy|Memset|MemPrefetch|MemDiscard|MemBatch|MemMapArray"
+    r"|Stream(Wait|Write|BatchMemOp|AddCallback)|(Signal|Wait)External|(Green)?CtxWaitEvent)\w*"
+)

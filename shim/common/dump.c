@@ -1,0 +1,152 @@
+/* The lines of a trace, in order: header, findings, calls, summary. */
+#include "common/dump.h"
+
+#include "common/record.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define BUFFER_SIZE (64 * KIB)
+
+struct place {
+    uint64_t sequence;
+    const struct ring_chunk *chunk;
+};
+
+bool ring_shows_problem(const struct ring *ring, bool is_live)
+{
+    const struct ring_header *header = ring->header;
+    return header->finding_count > 0 || (header->has_exited ? header->exit_status != 0 : !is_live);
+}
+
+static void put_header(struct text *text, const struct ring *ring, bool is_live)
+{
+    text_put(text, TRACE_OPENING);
+    text_put(text, ring_shows_problem(ring, is_live) ? "true" : "false");
+    text_put_bytes(text, ring->facts, least(ring->header->facts_length, ring->facts_capacity));
+    text_put(text, "}\n");
+}
+
+static void put_finding(struct text *text, const struct ring *ring,
+                        const struct ring_finding *finding)
+{
+    text_put(text, "{\"type\":\"finding\",\"id\":");
+    json_put_string(text, finding->id, sizeof finding->id);
+    if (finding->function < ring->schema.function_count)
+        json_put_string_member(text, "fn",
+                               ring->schema.names + ring->schema.functions[finding->function].name);
+    json_put_string_member(text, "outcome",
+                           finding->outcome == OUTCOME_REPAIRED   ? "repaired"
+                           : finding->outcome == OUTCOME_DEFERRED ? "deferred"
+                                                                  : "unrepaired");
+    json_put_unsigned_member(text, "count", finding->count);
+    json_put_key(text, "message");
+    json_put_string(text, finding->message, sizeof finding->message);
+    json_put_key(text, "advice");
+    json_put_string(text, finding->advice, sizeof finding->advice);
+    text_put(text, ",\"evidence\":{");
+    text_put_bytes(text, finding->evidence, strnlen(finding->evidence, sizeof finding->evidence));
+    text_put(text, "}}\n");
+}
+
+/* A Shell sort, since qsort may allocate. */
+static void sort_places(struct place *places, size_t count)
+{
+    for (size_t gap = count / 3 + 1;; gap = gap / 3 + (gap > 1 && gap < 3)) {
+        for (size_t i = gap; i < count; i++) {
+            struct place moved = places[i];
+            size_t at = i;
+            for (; at >= gap && places[at - gap].sequence > moved.sequence; at -= gap)
+                places[at] = places[at - gap];
+            places[at] = moved;
+        }
+        if (gap == 1)
+            return;
+    }
+}
+
+/* Returns how many calls it put. A record counts only if the chunk was not recycled under it. */
+static uint64_t put_chunk(struct text *text, const struct ring *ring, struct place place)
+{
+    uint64_t used = least(place.chunk->used, CHUNK_WORDS);
+    uint64_t kept = 0;
+    struct record record;
+    for (uint64_t at = 0; at < used; at += record.head.words, kept++) {
+        if (!record_copy(&record, ring, &place.chunk->words[at], used - at) ||
+            place.chunk->sequence != place.sequence)
+            break;
+        record_put_json(text, ring, &record);
+    }
+    return kept;
+}
+
+static uint64_t put_calls(struct text *text, const struct ring *ring, struct place *places)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < ring->chunk_count; i++) {
+        places[count] = (struct place){ring->chunks[i].sequence, &ring->chunks[i]};
+        count += places[count].sequence != 0;
+    }
+    sort_places(places, count);
+    uint64_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        kept += put_chunk(text, ring, places[i]);
+    return kept;
+}
+
+/* A call is counted before it is recorded, and the counts are read last, so KEPT cannot be more. */
+static void put_summary(struct text *text, const struct ring *ring, bool is_live, uint64_t kept)
+{
+    const struct ring_header *header = ring->header;
+    uint64_t made = 0;
+    text_put(text, "{\"type\":\"summary\",\"functions\":{");
+    for (unsigned function = 0; function < ring->schema.function_count; function++) {
+        uint64_t calls = ring_count_calls(ring, function);
+        if (calls == 0)
+            continue;
+        made += calls;
+        json_put_key(text, ring->schema.names + ring->schema.functions[function].name);
+        text_put(text, "{");
+        json_put_unsigned_member(text, "calls", calls);
+        json_put_unsigned_member(text, "errors", ring->errors[function]);
+        text_put(text, "}");
+    }
+    text_put(text, "}");
+    json_put_unsigned_member(text, "calls", made);
+    json_put_unsigned_member(text, "dropped", saturating_sub(made, kept));
+    json_put_unsigned_member(text, "unknown_entry_points", header->unknown_count);
+    if (header->unknown_count > 0) {
+        json_put_key(text, "unknown_names");
+        json_put_string(text, header->unknown_names, sizeof header->unknown_names);
+    }
+    json_put_string_member(text, "ended",
+                           header->has_exited ? "exit"
+                           : is_live          ? "running"
+                                              : "died");
+    if (header->has_exited)
+        json_put_unsigned_member(text, "exit_status", header->exit_status);
+    text_put(text, "}\n");
+}
+
+int ring_dump(const struct ring *ring, bool is_live, int fd)
+{
+    /* Mapped, because a signal handler may neither allocate nor count on a large stack. */
+    size_t scratch_size = BUFFER_SIZE + ring->chunk_count * sizeof(struct place);
+    char *scratch =
+        mmap(NULL, scratch_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (scratch == MAP_FAILED)
+        return errno;
+    struct text text = {.data = scratch, .capacity = BUFFER_SIZE, .fd = fd};
+
+    put_header(&text, ring, is_live);
+    size_t finding_count = least(ring->header->finding_count, ring->finding_capacity);
+    for (size_t i = 0; i < finding_count; i++)
+        put_finding(&text, ring, &ring->findings[i]);
+    uint64_t kept = put_calls(&text, ring, (void *)(scratch + BUFFER_SIZE));
+    put_summary(&text, ring, is_live, kept);
+
+    int error = text_flush(&text);
+    munmap(scratch, scratch_size);
+    return error;
+}

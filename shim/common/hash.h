@@ -1,0 +1,27 @@
+/* uthash and utlist, set up for a guest: running out of memory is never fatal. After HASH_ADD,
+ * HASH_WAS_ADDED says whether the item went in. A key is hashed by its first 64-bit word. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+static inline unsigned hash_word(const void *key)
+{
+    uint64_t word;
+    memcpy(&word, key, sizeof word);
+    /* Addresses are aligned, and uthash takes the low bits: fold the high ones down. */
+    word *= UINT64_C(0x9e3779b97f4a7c15);
+    return (unsigned)(word >> 32 ^ word >> 49);
+}
+
+#define HASH_NONFATAL_OOM 1
+#define HASH_FUNCTION(key, length, hash) ((hash) = hash_word(key))
+#define HASH_WAS_ADDED(item) ((item)->hh.tbl != NULL)
+
+/* utlist asserts, and a guest never aborts. */
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
+#include <uthash.h>
+#include <utlist.h>

@@ -1,0 +1,190 @@
+/* Turns a record's words back into named arguments. */
+#include "common/record.h"
+
+#include <string.h>
+
+bool record_copy(struct record *record, const struct ring *ring, const ring_word *words,
+                 uint64_t available)
+{
+    record->head.word = atomic_load_explicit(&words[RECORD_HEAD], memory_order_relaxed);
+    if (record->head.function >= ring->schema.function_count)
+        return false;
+    record->info = &ring->schema.functions[record->head.function];
+    unsigned count = record->head.words;
+    if (count > least(available, MOST_RECORD_WORDS) ||
+        count < record_args_start(record->info) + record->info->param_count)
+        return false;
+    /* The status comes first: it publishes the outputs and the duration. */
+    record->status.word = atomic_load_explicit(&words[RECORD_STATUS], memory_order_acquire);
+    for (unsigned i = RECORD_DETAIL; i < count; i++)
+        record->words[i] = atomic_load_explicit(&words[i], memory_order_acquire);
+    return true;
+}
+
+static void put_quote(struct text *text, bool as_json)
+{
+    if (as_json)
+        text_put(text, "\"");
+}
+
+static void put_enum(struct text *text, const struct schema *schema, struct enumeration values,
+                     int32_t value, bool as_json)
+{
+    const char *name = enumerator_name(schema, values, value);
+    if (!name) {
+        text_put_signed(text, value);
+        return;
+    }
+    put_quote(text, as_json);
+    text_put(text, name);
+    put_quote(text, as_json);
+}
+
+/* To six decimals. JSON has no word for what is not finite, and no driver float is this large. */
+static void put_float(struct text *text, uint64_t word)
+{
+    float value;
+    memcpy(&value, &word, sizeof value);
+    double size = value < 0 ? -value : value;
+    if (!(size < 1e12)) {
+        text_put(text, "null");
+        return;
+    }
+    uint64_t millionths = (uint64_t)(size * 1e6 + 0.5); /* NOLINT: lround needs libm */
+    text_put(text, value < 0 ? "-" : "");
+    text_put_unsigned(text, millionths / 1000000);
+    text_put(text, ".");
+    for (uint64_t place = 100000; place > 0; place /= 10)
+        text_put_unsigned(text, millionths / place % 10);
+}
+
+static void put_arg(struct text *text, const struct schema *schema, const struct record *record,
+                    unsigned index, bool as_json)
+{
+    const struct param_info *param = &schema->params[record->info->first_param + index];
+    unsigned args_start = record_args_start(record->info);
+    unsigned text_start = args_start + record->info->param_count;
+    uint64_t word = record->words[args_start + index];
+    bool is_unwritten = param->output_size && !(record->status.outputs >> index & 1);
+    if (is_unwritten || (param->kind == PARAM_TEXT && word == 0)) {
+        text_put(text, "null");
+        return;
+    }
+    switch (param->kind) {
+    case PARAM_SIGNED:
+        text_put_signed(text,
+                        param->output_size == sizeof(int32_t) ? (int32_t)word : (int64_t)word);
+        break;
+    case PARAM_UNSIGNED:
+        (as_json ? json_put_unsigned : text_put_unsigned)(text, word);
+        break;
+    case PARAM_ADDRESS:
+        put_quote(text, as_json);
+        text_put_hex(text, word);
+        put_quote(text, as_json);
+        break;
+    case PARAM_FLOAT:
+        put_float(text, word);
+        break;
+    case PARAM_ENUM:
+        put_enum(text, schema, param->values, (int32_t)word, as_json);
+        break;
+    case PARAM_TEXT:
+        json_put_string(text, (const char *)&record->words[text_start],
+                        (record->head.words - text_start) * sizeof(uint64_t));
+        break;
+    case PARAM_LOCATION:
+        text_put(text, "{\"type\":");
+        text_put_signed(text, (int32_t)word);
+        text_put(text, ",\"id\":");
+        text_put_signed(text, (int32_t)(word >> 32));
+        text_put(text, "}");
+        break;
+    default:
+        text_put(text, "null");
+    }
+}
+
+static void put_args(struct text *text, const struct schema *schema, const struct record *record,
+                     bool as_json)
+{
+    for (unsigned i = 0; i < record->info->param_count; i++) {
+        const char *name = schema->names + schema->params[record->info->first_param + i].name;
+        if (as_json) {
+            json_put_key(text, name);
+        } else {
+            text_put(text, i > 0 ? ", " : "");
+            text_put(text, name);
+            text_put(text, "=");
+        }
+        put_arg(text, schema, record, i, as_json);
+    }
+}
+
+static void put_outcome(struct text *text, const struct ring *ring, const struct record *record)
+{
+    const struct schema *schema = &ring->schema;
+    union record_status status = record->status;
+    json_put_key(text, "result");
+    put_enum(text, schema, schema->results, status.result, true);
+    if (!(status.flags & RECORD_HAS_DETAIL))
+        return;
+    uint64_t attempts = record->words[RECORD_DETAIL] & ((1U << ATTEMPT_BITS) - 1);
+    uint64_t nth = record->words[RECORD_DETAIL] >> ATTEMPT_BITS;
+    if (attempts > 0 && status.driver_result != status.result) {
+        json_put_key(text, "driver_result");
+        put_enum(text, schema, schema->results, status.driver_result, true);
+    }
+    if (status.fix != FIX_NONE && status.fix < COUNT_OF(ring->header->fix_names)) {
+        json_put_key(text, "fix");
+        json_put_string(text, ring->header->fix_names[status.fix], FIX_NAME_SIZE);
+    }
+    if (attempts != 1)
+        json_put_unsigned_member(text, "attempts", attempts);
+    if (status.flags & RECORD_INJECTED)
+        text_put(text, ",\"injected\":true");
+    if (nth > 0)
+        json_put_unsigned_member(text, "nth", nth);
+}
+
+void record_put_json(struct text *text, const struct ring *ring, const struct record *record)
+{
+    bool has_returned = record->status.flags & RECORD_RETURNED;
+    text_put(text, "{\"type\":\"call\",\"fn\":\"");
+    text_put(text, ring->schema.names + record->info->name);
+    text_put(text, "\",\"tid\":");
+    text_put_unsigned(text, record->head.tid);
+    if (record->info->flags & FUNCTION_TIMED) {
+        json_put_unsigned_member(text, "t_ns", record->words[RECORD_START]);
+        if (has_returned)
+            json_put_unsigned_member(text, "dur_ns", record->words[RECORD_DURATION]);
+    }
+    text_put(text, ",\"args\":{");
+    put_args(text, &ring->schema, record, true);
+    text_put(text, "}");
+    if (has_returned)
+        put_outcome(text, ring, record);
+    else
+        text_put(text, ",\"in_flight\":true");
+    text_put(text, "}\n");
+}
+
+void record_put_call(struct text *text, const struct ring *ring, const struct record *record)
+{
+    const struct schema *schema = &ring->schema;
+    text_put(text, "[");
+    text_put_unsigned(text, record->head.tid);
+    text_put(text, "] ");
+    text_put(text, schema->names + record->info->name);
+    text_put(text, "(");
+    put_args(text, schema, record, false);
+    text_put(text, ") = ");
+    put_enum(text, schema, schema->results, record->status.result, false);
+    if (record->status.fix != FIX_NONE) {
+        text_put(text, " (fix ");
+        text_put(text, ring->header->fix_names[record->status.fix]);
+        text_put(text, ")");
+    }
+    if (record->status.flags & RECORD_INJECTED)
+        text_put(text, " (injected)");
+}

@@ -1,0 +1,23 @@
+/* Reads one call out of a ring and prints it. Async-signal-safe. */
+#pragma once
+
+#include "common/ring.h"
+#include "common/text.h"
+
+/* A private copy, which the ring's writer can no longer change. */
+struct record {
+    const struct function_info *info;
+    union record_head head;
+    union record_status status;
+    uint64_t words[MOST_RECORD_WORDS];
+};
+
+/* Copies the record at WORDS, of which AVAILABLE may be read. False if that is no valid record. */
+bool record_copy(struct record *record, const struct ring *ring, const ring_word *words,
+                 uint64_t available);
+
+/* A line of the trace. */
+void record_put_json(struct text *text, const struct ring *ring, const struct record *record);
+
+/* As C would call it, without a line end: for CUDAFIX_LOG=calls. */
+void record_put_call(struct text *text, const struct ring *ring, const struct record *record);

@@ -1,0 +1,139 @@
+/* The ring's layout, as docs/trace-format.md specifies it, and a checked view of one.
+ *
+ * A ring must make sense at every instruction of its writer, which can be killed or read from
+ * outside at any time. So everything is written first and published after, by one release store. */
+#pragma once
+
+#include "common/fixes.h"
+#include "common/schema.h"
+
+#include <stdatomic.h>
+
+#define RING_MAGIC "cudafix ring\n"
+#define RING_FORMAT 1
+#define TRACE_FORMAT 1
+
+typedef _Atomic uint64_t ring_word;
+
+enum ring_section {
+    RING_FUNCTIONS, /* these four are the schema */
+    RING_PARAMS,
+    RING_ENUMERATORS,
+    RING_NAMES,
+    RING_FACTS,    /* members of the trace's header, as JSON text */
+    RING_FINDINGS, /* struct ring_finding */
+    RING_ERRORS,   /* a word for each function */
+    RING_CALLS,    /* several tables of a word for each function; the count is their sum */
+    RING_CHUNKS,   /* struct ring_chunk */
+    RING_SECTION_COUNT,
+};
+
+struct ring_header {
+    char magic[16];
+    uint32_t format;
+    uint32_t pid;
+    _Atomic uint32_t has_exited;
+    _Atomic uint32_t exit_status;
+    _Atomic uint32_t facts_length;
+    _Atomic uint32_t finding_count;
+    _Atomic uint32_t unknown_count; /* look-ups that returned a function we have no wrapper for */
+    struct enumeration results;
+    struct {
+        uint64_t offset;
+        uint64_t size;
+    } sections[16];
+    char fix_names[32][FIX_NAME_SIZE];
+    char unknown_names[976]; /* the first of those functions, separated by spaces */
+};
+
+enum outcome { OUTCOME_REPAIRED, OUTCOME_DEFERRED, OUTCOME_UNREPAIRED };
+
+struct ring_finding {
+    ring_word count;
+    uint32_t function;
+    uint32_t outcome;
+    char id[32];
+    char message[512];
+    char advice[448];
+    char evidence[528]; /* members of a JSON object */
+};
+
+#define CHUNK_WORDS 510
+
+/* One thread at a time appends records to a chunk. A thread's chunks have rising sequence numbers;
+ * the number is 0 while a chunk is empty or being recycled. */
+struct ring_chunk {
+    ring_word sequence;
+    ring_word used;
+    ring_word words[CHUNK_WORDS];
+};
+
+/* A record is these words, then two for a timed function, one for each argument, and its text. */
+enum record_word {
+    RECORD_HEAD,   /* union record_head */
+    RECORD_STATUS, /* union record_status; 0 while the call is in flight */
+    RECORD_DETAIL, /* the failing call's number << 24 | attempts, where the status says so */
+    RECORD_START,
+    RECORD_DURATION,
+};
+
+#define RECORD_TEXT_WORDS 32
+#define MOST_RECORD_WORDS (RECORD_DURATION + 1 + MOST_PARAMS + RECORD_TEXT_WORDS)
+#define ATTEMPT_BITS 24
+
+union record_head {
+    uint64_t word;
+    struct {
+        uint16_t function;
+        uint8_t words;
+        uint8_t reserved;
+        uint32_t tid;
+    };
+};
+
+enum record_flag { RECORD_RETURNED = 1, RECORD_INJECTED = 2, RECORD_HAS_DETAIL = 4 };
+
+union record_status {
+    uint64_t word;
+    struct {
+        uint16_t result;
+        uint16_t driver_result; /* of the first attempt */
+        uint16_t outputs;       /* a bit for each argument word that holds an output's value */
+        uint8_t fix;
+        uint8_t flags;
+    };
+};
+
+_Static_assert(sizeof(struct ring_header) == 2048 && sizeof(struct ring_finding) == 1536 &&
+                   sizeof(struct ring_chunk) == 4096 && sizeof(struct function_info) == 16 &&
+                   sizeof(struct param_info) == 12,
+               "stored rings have this layout");
+
+static inline unsigned record_args_start(const struct function_info *info)
+{
+    return info->flags & FUNCTION_TIMED ? RECORD_DURATION + 1 : RECORD_START;
+}
+
+/* Pointers into a mapped ring, which its owner keeps mapped for as long as the view is used. */
+struct ring {
+    struct ring_header *header;
+    struct schema schema;
+    char *facts;
+    size_t facts_capacity;
+    struct ring_finding *findings;
+    size_t finding_capacity;
+    ring_word *errors;
+    ring_word *calls;
+    size_t call_table_count;
+    struct ring_chunk *chunks;
+    size_t chunk_count;
+};
+
+/* Checks every offset of the SIZE bytes at BASE, which may come from a stranger. Returns NULL, or
+ * what is wrong with them. */
+const char *ring_view(struct ring *ring, void *base, size_t size);
+
+uint64_t ring_count_calls(const struct ring *ring, unsigned function);
+
+/* Whether the process that writes the ring file at PATH, open as FD, still has it mapped. */
+bool ring_is_live(const char *path, int fd, uint32_t pid);
