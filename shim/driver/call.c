@@ -1,0 +1,170 @@
+/* Sends calls to the driver, through injection, and reads their arguments. */
+#include "driver/call.h"
+
+#include "driver/inject.h"
+#include "driver/library.h"
+
+#include <errno.h>
+
+static THREAD_LOCAL enum function forwarding = FUNCTION_COUNT;
+
+bool driver_is_forwarding(enum function function)
+{
+    return forwarding == function;
+}
+
+static CUresult forward(enum function function, const uint64_t *args, invoker invoke)
+{
+    void *next = library_next(function);
+    if (!next)
+        return CUDA_ERROR_NOT_FOUND;
+    enum function outer = forwarding;
+    forwarding = function;
+    CUresult result = invoke(next, args);
+    forwarding = outer;
+    return result;
+}
+
+CUresult driver_probe(enum function function, const uint64_t *args, invoker invoke)
+{
+    CUresult result = forward(function, args, invoke);
+    if (result == CUDA_SUCCESS)
+        inject_answer(function, args);
+    return result;
+}
+
+CUresult driver_call(enum function function, const uint64_t *args, invoker invoke)
+{
+    int error = inject_error(function, args);
+    return error ? (CUresult)error : driver_probe(function, args, invoke);
+}
+
+CUresult call_issue(struct call *call)
+{
+    call->result = (CUresult)inject_error(call->function, call->args);
+    if (call->result != CUDA_SUCCESS) {
+        call->is_injected = true;
+    } else {
+        errno = call->error_number;
+        call->result = forward(call->function, call->args, call->invoke);
+        call->error_number = errno;
+        if (call->result == CUDA_SUCCESS)
+            call->is_injected |= inject_answer(call->function, call->args);
+    }
+    if (call->attempts++ == 0)
+        call->driver_result = call->result;
+    return call->result;
+}
+
+void call_answer(struct call *call, enum fix fix, CUresult result)
+{
+    call->is_answered = true;
+    call->fix = fix;
+    call->result = result;
+}
+
+static unsigned output_size(const struct call *call, int param)
+{
+    return param_table[function_table[call->function].first_param + param].output_size;
+}
+
+uint64_t call_output(const struct call *call, int param)
+{
+    return call->args[param] ? word_read(call->args[param], output_size(call, param)) : 0;
+}
+
+void call_set_output(const struct call *call, int param, uint64_t value)
+{
+    if (call->args[param])
+        memcpy((void *)call->args[param], &value, output_size(call, param));
+}
+
+CUstream function_stream(enum function function, const uint64_t *args)
+{
+    const struct function_info *info = &function_table[function];
+    CUstream stream = NULL;
+    if (info->stream_param >= 0)
+        stream = (CUstream)args[info->stream_param];
+    else if (info->family == FAMILY_cuLaunchKernelEx && args[0])
+        stream = ((const CUlaunchConfig *)args[0])->hStream;
+    if (stream)
+        return stream;
+    return info->flags & FUNCTION_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+static uint64_t array_size(uint64_t width, uint64_t height, uint64_t depth, CUarray_format format,
+                           unsigned channels)
+{
+    uint64_t elements = width * greatest(height, 1) * greatest(depth, 1) * channels;
+    switch (format) {
+    case CU_AD_FORMAT_UNSIGNED_INT32:
+    case CU_AD_FORMAT_SIGNED_INT32:
+    case CU_AD_FORMAT_FLOAT:
+        return elements * 4;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+        return elements * 2;
+    default:
+        return elements;
+    }
+}
+
+uint64_t call_request_size(const struct call *call)
+{
+    const uint64_t *args = call->args;
+    if (call->function == FN_cuArrayCreate_v2 && args[1]) {
+        const CUDA_ARRAY_DESCRIPTOR *flat = (const void *)args[1];
+        return array_size(flat->Width, flat->Height, 1, flat->Format, flat->NumChannels);
+    }
+    if ((call->function == FN_cuArray3DCreate_v2 || call->function == FN_cuMipmappedArrayCreate) &&
+        args[1]) {
+        const CUDA_ARRAY3D_DESCRIPTOR *solid = (const void *)args[1];
+        return array_size(solid->Width, solid->Height, solid->Depth, solid->Format,
+                          solid->NumChannels);
+    }
+    switch (call->family) {
+    case FAMILY_cuMemAlloc:
+    case FAMILY_cuMemAllocAsync:
+    case FAMILY_cuMemAllocFromPoolAsync:
+    case FAMILY_cuMemAllocManaged:
+    case FAMILY_cuMemCreate:
+        return args[1];
+    case FAMILY_cuMemAllocPitch:
+        return args[2] * args[3];
+    default:
+        return 0;
+    }
+}
+
+int current_device(void)
+{
+    CUdevice device;
+    return PROBE(cuCtxGetDevice, &device) == CUDA_SUCCESS ? device : -1;
+}
+
+CUstreamCaptureMode capture_mode_relax(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    PROBE(cuThreadExchangeStreamCaptureMode, &mode);
+    return mode;
+}
+
+void capture_mode_restore(CUstreamCaptureMode mode)
+{
+    PROBE(cuThreadExchangeStreamCaptureMode, &mode);
+}
+
+bool context_enter(CUcontext context)
+{
+    CUcontext current = NULL;
+    PROBE(cuCtxGetCurrent, &current);
+    return context && context != current && PROBE(cuCtxPushCurrent_v2, context) == CUDA_SUCCESS;
+}
+
+void context_leave(bool has_switched)
+{
+    CUcontext left;
+    if (has_switched)
+        PROBE(cuCtxPopCurrent_v2, &left);
+}

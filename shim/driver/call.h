@@ -1,0 +1,66 @@
+/* One call by the program, whatever its version or stream flavour, and the way down to the driver
+ * for it and for the shim's own calls. */
+#pragma once
+
+#include "common/fixes.h"
+#include "common/schema.h"
+#include "generated/routes.h"
+
+/* Lives on the stack of the program's call. */
+struct call {
+    enum function function;
+    enum family family;
+    const uint64_t *args;
+    invoker invoke;
+    CUresult result;        /* what the program will get */
+    CUresult driver_result; /* of the first attempt */
+    unsigned attempts;
+    bool is_injected;
+    bool is_answered;       /* the result is a fix's, not the driver's */
+    bool is_served_plainly; /* a stream-ordered allocation that cuMemAlloc is to serve */
+    enum fix fix;           /* the fix that changed what the program gets */
+    int error_number;       /* errno as the driver left it */
+    uint64_t waiting_since_ns;
+    CUcontext ended_context; /* once the call has destroyed one */
+};
+
+/* The shim's own calls, by exact symbol: DRIVER(cuMemAlloc_v2, &block, size). They are not traced.
+ * Injection fails a DRIVER call like any other; it neither counts nor fails a PROBE. A function
+ * that the driver lacks gives CUDA_ERROR_NOT_FOUND. */
+#define DRIVER(name, ...) route_##name(driver_call, ##__VA_ARGS__)
+#define PROBE(name, ...) route_##name(driver_probe, ##__VA_ARGS__)
+CUresult driver_call(enum function function, const uint64_t *args, invoker invoke);
+CUresult driver_probe(enum function function, const uint64_t *args, invoker invoke);
+
+/* True when the next library in line is handing back the call that we gave it. That call is already
+ * recorded, and must go to library_address. */
+bool driver_is_forwarding(enum function function);
+
+/* Makes one attempt at the program's exact call, and makes its outcome the result. */
+CUresult call_issue(struct call *call);
+
+/* Settles the call in the driver's place. */
+void call_answer(struct call *call, enum fix fix, CUresult result);
+
+/* An output's value after success, at the width that this version of the function has. */
+uint64_t call_output(const struct call *call, int param);
+void call_set_output(const struct call *call, int param, uint64_t value);
+
+/* The stream that a call works on. Never 0: the default stream is CU_STREAM_LEGACY or
+ * CU_STREAM_PER_THREAD, as the function's flavour says. */
+CUstream function_stream(enum function function, const uint64_t *args);
+
+/* The device memory that the call asks for, where its arguments tell; otherwise 0. */
+uint64_t call_request_size(const struct call *call);
+
+/* The current context's device, or -1. */
+int current_device(void);
+
+/* While any thread captures a graph, calls such as cuMemAlloc and cuEventQuery ruin the capture
+ * unless their thread is in relaxed mode. Bracket ours with these. */
+CUstreamCaptureMode capture_mode_relax(void);
+void capture_mode_restore(CUstreamCaptureMode mode);
+
+/* Makes CONTEXT current unless it is. Pass the result to context_leave. */
+bool context_enter(CUcontext context);
+void context_leave(bool has_switched);

@@ -1,0 +1,75 @@
+/* The running state of the injection rules. */
+#include "driver/inject.h"
+
+#include "common/settings.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+static bool is_covered[FUNCTION_COUNT];
+
+static struct {
+    _Atomic uint64_t attempts;
+    _Atomic uint64_t first_ns;
+} progress[MOST_FAULTS];
+
+void inject_start(void)
+{
+    memset(is_covered, 0, sizeof is_covered);
+    for (size_t i = 0; i < settings.faults.count; i++) {
+        progress[i].attempts = 0;
+        progress[i].first_ns = 0;
+        for (enum function function = 0; function < FUNCTION_COUNT; function++)
+            is_covered[function] |= fault_covers(&settings.faults.rules[i], function);
+    }
+}
+
+bool inject_covers(enum function function)
+{
+    return is_covered[function];
+}
+
+static bool is_within_duration(size_t rule)
+{
+    uint64_t duration = settings.faults.rules[rule].duration_ns;
+    if (duration == UINT64_MAX)
+        return true;
+    uint64_t now = monotonic_ns();
+    uint64_t first = 0;
+    if (atomic_compare_exchange_strong(&progress[rule].first_ns, &first, now))
+        first = now;
+    return saturating_sub(now, first) < duration;
+}
+
+int inject_error(enum function function, const uint64_t *args)
+{
+    if (LIKELY(!is_covered[function]))
+        return 0;
+    int error = 0;
+    for (size_t i = 0; i < settings.faults.count; i++) {
+        const struct fault *fault = &settings.faults.rules[i];
+        if (!fault->error || !fault_covers(fault, function))
+            continue;
+        int size_param = fault->has_size ? function_size_param(function) : -1;
+        if (size_param >= 0 && args[size_param] <= fault->above)
+            continue;
+        uint64_t attempt = ++progress[i].attempts;
+        if (is_within_duration(i) && attempt >= fault->first && attempt <= fault->last && !error)
+            error = fault->error;
+    }
+    return error;
+}
+
+bool inject_answer(enum function function, const uint64_t *args)
+{
+    if (function != FN_cuDeviceGetAttribute)
+        return false;
+    for (size_t i = 0; i < settings.faults.count; i++) {
+        const struct fault *fault = &settings.faults.rules[i];
+        if (!fault->error && fault->attribute == (int32_t)args[1]) {
+            *(int *)args[0] = fault->value;
+            return true;
+        }
+    }
+    return false;
+}

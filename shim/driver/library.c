@@ -1,0 +1,114 @@
+/* Binds the table of functions to the loaded libcuda.so.1. */
+#include "driver/library.h"
+
+#include "driver/objects.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool is_bound; /* publishes the rest */
+static struct object driver;
+static char path[PATH_MAX];
+static void *addresses[FUNCTION_COUNT];
+static void *nexts[FUNCTION_COUNT];
+
+/* WSL2's libcuda.so.1 loads a second library of that name. The first is the program's. */
+static bool bind_if_driver(const struct object *object, void *unused)
+{
+    (void)unused;
+    if (!object_is_named(object, "libcuda.so.1"))
+        return false;
+    driver = *object;
+    snprintf(path, sizeof path, "%s", object->path);
+    for (enum function function = 0; function < FUNCTION_COUNT; function++) {
+        void *next = objects_find_next(function_name(function), false);
+        addresses[function] = object_find_function(object, function_name(function));
+        nexts[function] = next ? next : addresses[function];
+    }
+    return true;
+}
+
+bool library_bind(void)
+{
+    if (LIKELY(is_bound))
+        return true;
+    pthread_mutex_lock(&lock);
+    if (!is_bound)
+        is_bound = objects_visit(bind_if_driver, NULL);
+    pthread_mutex_unlock(&lock);
+    return is_bound;
+}
+
+static bool is_bound_driver(const struct object *object, void *unused)
+{
+    (void)unused;
+    return object->dynamic == driver.dynamic && object_is_named(object, "libcuda.so.1");
+}
+
+bool library_unbind_if_closed(void)
+{
+    if (!is_bound || objects_visit(is_bound_driver, NULL))
+        return false;
+    is_bound = false;
+    return true;
+}
+
+const char *library_path(void)
+{
+    return path;
+}
+
+bool library_holds(const void *address)
+{
+    return is_bound && object_holds(&driver, address);
+}
+
+void *library_address(enum function function)
+{
+    return library_bind() ? addresses[function] : NULL;
+}
+
+struct search {
+    const char *name;
+    void *found;
+};
+
+static bool find_in_object(const struct object *object, void *data)
+{
+    struct search *search = data;
+    search->found = object_is_cudafix(object) ? NULL : object_find_function(object, search->name);
+    return search->found != NULL;
+}
+
+void *library_next(enum function function)
+{
+    if (library_bind())
+        return nexts[function];
+    struct search search = {function_name(function), NULL};
+    objects_visit(find_in_object, &search);
+    return search.found;
+}
+
+enum function library_identify(const void *address, const char *asked)
+{
+    enum function found = FUNCTION_COUNT;
+    if (!address || !library_bind())
+        return found;
+    for (enum function function = 0; function < FUNCTION_COUNT; function++) {
+        if (addresses[function] != address)
+            continue;
+        if (strncmp(function_name(function), asked, strlen(asked)) == 0)
+            return function;
+        found = function;
+    }
+    return found;
+}
+
+void library_reset_in_child(void)
+{
+    pthread_mutex_init(&lock, NULL);
+}

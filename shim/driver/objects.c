@@ -1,0 +1,166 @@
+/* ELF symbol look-up. Built without sanitizers or builtins: see objects_find_next. */
+#include "driver/objects.h"
+
+#define VERSION_HIDDEN 0x8000
+
+static bool are_equal(const char *a, const char *b)
+{
+    while (*a && *a == *b) {
+        a++;
+        b++;
+    }
+    return *a == *b;
+}
+
+uintptr_t object_value(const struct object *object, int64_t tag)
+{
+    for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+const void *object_table(const struct object *object, int64_t tag)
+{
+    /* The loader relocates these entries, except where they are read-only, as in the vDSO. */
+    uintptr_t value = object_value(object, tag);
+    return (const void *)(value != 0 && value < object->base ? object->base + value : value);
+}
+
+bool object_is_named(const struct object *object, const char *soname)
+{
+    uintptr_t offset = object_value(object, DT_SONAME);
+    return offset && are_equal((const char *)object_table(object, DT_STRTAB) + offset, soname);
+}
+
+bool object_is_cudafix(const struct object *object)
+{
+    return object_is_named(object, "libcudafix.so");
+}
+
+static void *match_symbol(const struct object *object, uint32_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = (const ElfW(Sym) *)object_table(object, DT_SYMTAB) + index;
+    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+        !are_equal((const char *)object_table(object, DT_STRTAB) + symbol->st_name, name))
+        return NULL;
+    const ElfW(Versym) *versions = object_table(object, DT_VERSYM);
+    if (versions && versions[index] & VERSION_HIDDEN)
+        return NULL;
+    return (void *)(object->base + symbol->st_value);
+}
+
+static void *find_by_gnu_hash(const struct object *object, const uint32_t *table, const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (unsigned char)*at;
+    uint32_t bucket_count = table[0];
+    uint32_t first_symbol = table[1];
+    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table);
+    const uint32_t *chains = buckets + bucket_count;
+    uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0;
+    for (bool is_last = index == 0; !is_last; index++) {
+        uint32_t link = chains[index - first_symbol];
+        void *found = (link | 1) == (hash | 1) ? match_symbol(object, index, name) : NULL;
+        if (found)
+            return found;
+        is_last = link & 1;
+    }
+    return NULL;
+}
+
+static void *find_by_sysv_hash(const struct object *object, const uint32_t *table, const char *name)
+{
+    uint32_t hash = 0;
+    for (const char *at = name; *at; at++) {
+        hash = (hash << 4) + (unsigned char)*at;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    const uint32_t *buckets = table + 2;
+    const uint32_t *chains = buckets + table[0];
+    for (uint32_t index = table[0] ? buckets[hash % table[0]] : 0; index; index = chains[index]) {
+        void *found = match_symbol(object, index, name);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+void *object_find_function(const struct object *object, const char *name)
+{
+    const uint32_t *table = object_table(object, DT_GNU_HASH);
+    if (table)
+        return find_by_gnu_hash(object, table, name);
+    table = object_table(object, DT_HASH);
+    return table ? find_by_sysv_hash(object, table, name) : NULL;
+}
+
+/* Needs no lock, since start-up objects never leave and the walk ends among them: libc and libdl
+ * are our own dependencies. */
+void *objects_find_next(const char *name, bool past_libc)
+{
+    bool is_after_us = false;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        struct object object = {.base = map->l_addr, .dynamic = map->l_ld, .path = map->l_name};
+        if (is_after_us && !object_is_cudafix(&object)) {
+            void *found = object_find_function(&object, name);
+            if (found)
+                return found;
+        }
+        if (!past_libc && object_is_named(&object, "libc.so.6"))
+            break;
+        is_after_us |= map->l_ld == _DYNAMIC;
+    }
+    return NULL;
+}
+
+bool object_holds(const struct object *object, const void *address)
+{
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const ElfW(Phdr) *segment = &object->segments[i];
+        if (segment->p_type == PT_LOAD &&
+            (uintptr_t)address - (object->base + segment->p_vaddr) < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+struct visit {
+    bool (*visit)(const struct object *object, void *data);
+    void *data;
+};
+
+static int visit_one(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct object object = {info->dlpi_addr, NULL, info->dlpi_name, info->dlpi_phdr,
+                            info->dlpi_phnum};
+    for (size_t i = 0; i < object.segment_count; i++)
+        if (object.segments[i].p_type == PT_DYNAMIC)
+            object.dynamic = (const ElfW(Dyn) *)(object.base + object.segments[i].p_vaddr);
+    const struct visit *visit = data;
+    return visit->visit(&object, visit->data);
+}
+
+bool objects_visit(bool (*visit)(const struct object *object, void *data), void *data)
+{
+    return dl_iterate_phdr(visit_one, &(struct visit){visit, data}) != 0;
+}
+
+struct holder_search {
+    const void *address;
+    struct object *holder;
+};
+
+static bool keep_if_holder(const struct object *object, void *data)
+{
+    struct holder_search *search = data;
+    *search->holder = *object;
+    return object_holds(object, search->address);
+}
+
+bool objects_find_holder(const void *address, struct object *holder)
+{
+    return objects_visit(keep_if_holder, &(struct holder_search){address, holder});
+}

@@ -1,0 +1,41 @@
+/* The loaded objects and their symbol tables, read directly: dlsym would take the loader's lock and
+ * clear a dlerror() that the program has yet to read. */
+#pragma once
+
+#include "common/base.h"
+
+#include <link.h>
+
+/* Valid while the object stays loaded. */
+struct object {
+    uintptr_t base;
+    const ElfW(Dyn) * dynamic;
+    const char *path;
+    const ElfW(Phdr) * segments; /* NULL from objects_find_next */
+    size_t segment_count;
+};
+
+/* Calls VISIT for each object in load order, which none can leave meanwhile, until it returns true.
+ * VISIT must not call the loader. */
+bool objects_visit(bool (*visit)(const struct object *object, void *data), void *data);
+
+/* The definition that a reference would bind to if we were not preloaded, among the objects loaded
+ * at start-up. Looks past libc only with PAST_LIBC. Calls nothing in libc, so that it works while a
+ * sanitizer is still setting up its interceptors. */
+void *objects_find_next(const char *name, bool past_libc);
+
+/* The object that ADDRESS lies in. */
+bool objects_find_holder(const void *address, struct object *holder);
+
+/* A dynamic entry's plain value, or its address. Both are 0 when the entry is missing. */
+uintptr_t object_value(const struct object *object, int64_t tag);
+const void *object_table(const struct object *object, int64_t tag);
+
+/* The default version of a function that the object itself defines, or NULL. */
+void *object_find_function(const struct object *object, const char *name);
+
+bool object_holds(const struct object *object, const void *address);
+bool object_is_named(const struct object *object, const char *soname);
+
+/* Also true of a second copy of the shim, which must never see a call from the first. */
+bool object_is_cudafix(const struct object *object);

@@ -1,0 +1,14 @@
+/* Keeps the ledger in step with the program's calls. */
+#pragma once
+
+#include "driver/call.h"
+#include "state/ledger.h"
+
+bool books_watch(enum family family);
+
+/* Issues the call. An entry leaves the ledger before the driver frees its memory, since after that
+ * another thread may be given the same address; it comes back if the driver refuses. */
+void books_issue(struct call *call);
+
+/* After the call has succeeded, at whichever attempt. */
+void books_note(struct call *call);

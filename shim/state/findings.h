@@ -1,0 +1,33 @@
+/* What the shim has to tell: each kind is printed once, stored in the ring, and counted after. */
+#pragma once
+
+#include "common/ring.h"
+#include "common/text.h"
+#include "driver/call.h"
+
+/* A finding being written, on the writer's stack. */
+struct report {
+    struct ring_finding finding;
+    struct text evidence; /* takes json_put_*_member */
+    enum fix fix;
+};
+
+/* Stores findings in RING from now on. */
+void findings_start(const struct ring *ring);
+
+/* Each is false, after counting it, when this kind of finding is already known. Otherwise the
+ * message starts with what happened to CALL, and the caller goes on to report_close. */
+bool report_repair(struct report *report, enum fix fix, const struct call *call,
+                   enum outcome outcome);
+bool report_failure(struct report *report, const char *id, const struct call *call);
+
+/* Adds to the message: why it happened. */
+void report_cause(struct report *report, const char *format, ...) PRINTF_LIKE(2);
+
+/* Adds to the advice: what was done, and what to do. A repair's off switch is added for it. */
+void report_advice(struct report *report, const char *format, ...) PRINTF_LIKE(2);
+
+void report_close(struct report *report);
+
+/* Whether this thread has stored a finding since it last asked, and the worst outcome if so. */
+bool findings_take_news(enum outcome *outcome);

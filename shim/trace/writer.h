@@ -1,0 +1,21 @@
+/* Writes calls into the ring. The path of a successful call takes no lock, allocates nothing and
+ * makes no system call, except on a thread's first. */
+#pragma once
+
+#include "common/ring.h"
+#include "driver/call.h"
+
+/* False without memory. */
+bool writer_start(struct ring *ring);
+
+/* In a forked child, whose one thread still points into the parent's ring. */
+void writer_reset_in_child(void);
+
+/* Counts the call, and publishes it as in flight. NULL if no chunk was to be had. */
+ring_word *record_enter(enum function function, const uint64_t *args);
+
+/* For a call that the driver answered with success, untouched. */
+void record_leave_plain(ring_word *record, enum function function, const uint64_t *args);
+
+/* For any other. IS_EVIDENCE pins it with the calls before it, as first failures are. */
+void record_leave(ring_word *record, const struct call *call, bool is_evidence);
