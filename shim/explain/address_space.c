@@ -1,0 +1,63 @@
+/* address-space: "out of memory" on an empty card, because of ulimit -v or a vast reservation. */
+#include "common/settings.h"
+#include "explain/explain.h"
+#include "state/findings.h"
+#include "state/pressure.h"
+
+static bool is_pool_call(enum family family)
+{
+    return family == FAMILY_cuMemAllocAsync || family == FAMILY_cuMemFreeAsync ||
+           family == FAMILY_cuDeviceGetDefaultMemPool || family == FAMILY_cuDeviceGetMemPool ||
+           family == FAMILY_cuMemPoolCreate;
+}
+
+static bool find_shortage(const struct call *call, struct address_shortage *shortage)
+{
+    uint64_t request = call_request_size(call);
+    if (!address_shortage_find(call, shortage))
+        return false;
+    /* A request that the card could not hold either would fail under any limit. */
+    struct card card;
+    return request == 0 || !card_read(&card) || request <= card.free;
+}
+
+static void describe(struct report *report, const struct call *call,
+                     const struct address_shortage *shortage)
+{
+    struct address_space space = shortage->space;
+    if (space.limit == NO_LIMIT) {
+        report_cause(report, "it reserves %s of address space, more than a process has.",
+                     describe_size(shortage->need).text);
+        report_advice(report, "Ask for a smaller reservation.");
+        return;
+    }
+    bool is_for_pool = is_pool_call(call->family) && !call->is_served_plainly;
+    report_cause(report, "ulimit -v is %s, of which %s is in use, and ",
+                 describe_size(space.limit).text, describe_size(space.used).text);
+    if (shortage->need == 0)
+        report_cause(report, "the driver reserves several GiB of address space as it starts.");
+    else
+        report_cause(report, "%s needs %s of address space.",
+                     is_for_pool ? "the driver's pool" : "this call",
+                     describe_size(shortage->need).text);
+    report_advice(report, "The limit counts addresses, not memory. Raise it: ulimit -v unlimited, "
+                          "or the batch system's virtual memory limit.");
+    if (is_for_pool && !fix_is_on(FIX_POOL))
+        report_advice(report, " Or leave the pool fix on.");
+    if (call->family == FAMILY_cuMemAddressReserve && !fix_is_on(FIX_HIDE_VMM))
+        report_advice(report, " Or try CUDAFIX_FIXES=hide-vmm.");
+}
+
+bool explain_address_space(const struct call *call)
+{
+    struct address_shortage shortage;
+    if (call->result != CUDA_ERROR_OUT_OF_MEMORY || !find_shortage(call, &shortage))
+        return false;
+    struct report report;
+    if (report_failure(&report, "address-space", call)) {
+        describe(&report, call, &shortage);
+        address_shortage_put(&report.evidence, &shortage);
+        report_close(&report);
+    }
+    return true;
+}

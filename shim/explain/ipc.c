@@ -1,0 +1,76 @@
+/* ipc-memory-kind and ipc-platform: why memory could not be exported to another process. */
+#include "common/settings.h"
+#include "explain/explain.h"
+#include "machine/platform.h"
+#include "state/findings.h"
+#include "state/ledger.h"
+
+static bool explain_memory_kind(const struct call *call)
+{
+    struct allocation allocation;
+    if (!ledger_find(call->args[1], &allocation) || allocation.kind == MEMORY_PLAIN ||
+        allocation.kind == MEMORY_STAND_IN)
+        return false;
+    struct report report;
+    if (!report_failure(&report, "ipc-memory-kind", call))
+        return true;
+    const char *origin = function_name(allocation.function);
+    report_cause(&report, "the pointer came from %s, and only cuMemAlloc memory has IPC handles.",
+                 origin);
+    if (allocation.kind == MEMORY_POOL)
+        report_advice(&report, "Run with CUDAFIX_FIXES=pool-always, which makes it such memory.");
+    else if (allocation.kind == MEMORY_MAPPED)
+        report_advice(&report, "Turn off the program's virtual memory allocator (in PyTorch, "
+                               "expandable_segments), or try CUDAFIX_FIXES=hide-vmm.");
+    else
+        report_advice(&report, "Turn off the program's use of managed memory.");
+    json_put_string_member(&report.evidence, "origin", origin);
+    json_put_unsigned_member(&report.evidence, "size", allocation.size);
+    report_close(&report);
+    return true;
+}
+
+static void explain_platform(const struct call *call)
+{
+    struct report report;
+    if (!report_failure(&report, "ipc-platform", call))
+        return;
+    const char *platform = platform_is_wsl() ? "WSL2" : platform_is_jetson() ? "Jetson" : NULL;
+    report_cause(&report, "the driver does not share device memory between processes here%s%s.",
+                 platform ? ", on " : "", platform ? platform : "");
+    report_advice(&report, "If the program runs as one process, CUDAFIX_FIXES=ipc-unsupported lets "
+                           "it go on. Otherwise turn off its use of CUDA IPC.");
+    report_close(&report);
+}
+
+static void give_facts(const struct call *call)
+{
+    struct report report;
+    struct allocation allocation;
+    if (!report_failure(&report, "ipc-unknown", call))
+        return;
+    if (ledger_find(call->args[1], &allocation)) {
+        report_cause(&report, "the cause is unknown. The pointer is in a plain allocation of %s.",
+                     describe_size(allocation.size).text);
+        json_put_unsigned_member(&report.evidence, "size", allocation.size);
+    } else {
+        report_cause(&report, "the pointer is in no device allocation that this process has now.");
+    }
+    if (call->result == CUDA_ERROR_OUT_OF_MEMORY)
+        report_advice(&report, "Reserve less device memory, or leave the ipc fix on.");
+    else
+        report_advice(&report,
+                      "If the program fails, attach the trace to a report to its authors.");
+    report_close(&report);
+}
+
+bool explain_ipc(const struct call *call)
+{
+    if (call->family != FAMILY_cuIpcGetMemHandle)
+        return false;
+    if (call->result == CUDA_ERROR_NOT_SUPPORTED)
+        explain_platform(call);
+    else if (call->result != CUDA_ERROR_INVALID_VALUE || !explain_memory_kind(call))
+        give_facts(call);
+    return true;
+}

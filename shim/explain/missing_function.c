@@ -1,0 +1,22 @@
+/* missing-function: the program was linked against a function that this driver lacks. Without the
+ * shim, whose export satisfied the loader, it would have ended with a symbol lookup error. */
+#include "driver/library.h"
+#include "explain/explain.h"
+#include "state/findings.h"
+
+bool explain_missing_function(const struct call *call)
+{
+    if (call->result != CUDA_ERROR_NOT_FOUND || call->is_injected || library_next(call->function))
+        return false;
+    struct report report;
+    if (report_failure(&report, "missing-function", call)) {
+        int version = 0;
+        PROBE(cuDriverGetVersion, &version);
+        report_cause(&report, "this driver (CUDA %d.%d) has no %s.", version / 1000,
+                     version % 1000 / 10, function_name(call->function));
+        report_advice(&report, "Install a newer driver, or a build of the program for this one.");
+        json_put_unsigned_member(&report.evidence, "driver_cuda", (uint64_t)version);
+        report_close(&report);
+    }
+    return true;
+}

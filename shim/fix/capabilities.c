@@ -1,0 +1,53 @@
+/* pool-advertise and hide-vmm. Symptom: a program asks what the device can do, and either refuses
+ * to run without pools, or picks virtual memory management and then cannot reserve addresses.
+ *
+ * Changing the answer is sound because pool does serve the pools, and a program must cope without
+ * VMM anyway. Both are opt-in: they also switch off a program's own, perhaps better, fallback. */
+#include "common/settings.h"
+#include "fix/fix.h"
+#include "state/findings.h"
+
+static const struct {
+    enum fix fix;
+    CUdevice_attribute attribute;
+    int value;
+    char cause[48];
+    char effect[80];
+} answers[] = {
+    {FIX_POOL_ADVERTISE, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1,
+     "this device has no memory pools.", "Reported that it has; the pool fix will serve them."},
+    {FIX_HIDE_VMM, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 0,
+     "this device has virtual memory management.",
+     "Reported that it has none, so that the program takes its other path."},
+};
+
+static bool is_in_force(enum fix fix)
+{
+    return fix_is_on(fix) &&
+           (fix != FIX_POOL_ADVERTISE || fix_is_on(FIX_POOL) || fix_is_on(FIX_POOL_ALWAYS));
+}
+
+static unsigned claims(enum function function)
+{
+    return function == FN_cuDeviceGetAttribute ? HOOK_AFTER : 0;
+}
+
+static void after(struct call *call)
+{
+    for (size_t i = 0; i < COUNT_OF(answers) && call->result == CUDA_SUCCESS; i++) {
+        if (!is_in_force(answers[i].fix) || call->args[1] != answers[i].attribute ||
+            (int)call_output(call, 0) == answers[i].value)
+            continue;
+        call_set_output(call, 0, (uint64_t)answers[i].value);
+        call->fix = answers[i].fix;
+        struct report report;
+        if (report_repair(&report, answers[i].fix, call, OUTCOME_REPAIRED)) {
+            report_cause(&report, "%s", answers[i].cause);
+            report_advice(&report, "%s", answers[i].effect);
+            json_put_unsigned_member(&report.evidence, "attribute", answers[i].attribute);
+            report_close(&report);
+        }
+    }
+}
+
+const struct repair capabilities_repair = {.claims = claims, .after = after};

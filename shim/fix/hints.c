@@ -1,0 +1,58 @@
+/* hints. Symptom: a program that checks every result dies in cuMemPrefetchAsync or cuMemAdvise on a
+ * device without concurrent managed access (WSL2, Jetson, Maxwell).
+ *
+ * Skipping them is sound, since they change where managed memory lies and never what it holds. It
+ * differs from the real thing in speed, and in what cuMemRangeGetAttribute reports. */
+#include "common/settings.h"
+#include "fix/fix.h"
+#include "state/findings.h"
+
+static unsigned claims(enum function function)
+{
+    enum family family = function_table[function].family;
+    return fix_is_on(FIX_HINTS) &&
+                   (family == FAMILY_cuMemPrefetchAsync || family == FAMILY_cuMemAdvise)
+               ? HOOK_FAILURE
+               : 0;
+}
+
+/* The device that the hint names, or the current one for a hint about the host. */
+static int find_target(const struct call *call)
+{
+    const struct function_info *info = &function_table[call->function];
+    int param = call->family == FAMILY_cuMemAdvise ? 3 : 2;
+    if (param_table[info->first_param + param].kind != PARAM_LOCATION)
+        return (int)call->args[param] == CU_DEVICE_CPU ? current_device() : (int)call->args[param];
+    CUmemLocation location = word_to_location(call->args[param]);
+    return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : current_device();
+}
+
+/* "Invalid device" is also the answer for a device that does not exist, which stays an error. */
+static bool is_unsupported(const struct call *call)
+{
+    int has_concurrent_access = 1;
+    if (call->result == CUDA_ERROR_INVALID_DEVICE)
+        PROBE(cuDeviceGetAttribute, &has_concurrent_access,
+              CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, find_target(call));
+    return call->result == CUDA_ERROR_NOT_SUPPORTED || !has_concurrent_access;
+}
+
+static void on_failure(struct call *call)
+{
+    unsigned is_managed = 0;
+    if (!is_unsupported(call))
+        return;
+    PROBE(cuPointerGetAttribute, &is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, call->args[0]);
+    if (!is_managed)
+        return;
+    call_answer(call, FIX_HINTS, CUDA_SUCCESS);
+
+    struct report report;
+    if (report_repair(&report, FIX_HINTS, call, OUTCOME_REPAIRED)) {
+        report_cause(&report, "this device takes no hints about managed memory.");
+        report_advice(&report, "Skipped the hint, which changes speed and never results.");
+        report_close(&report);
+    }
+}
+
+const struct repair hints_repair = {.claims = claims, .on_failure = on_failure};

@@ -1,0 +1,185 @@
+/* Stream-ordered allocation: whose call it is, and serving it. */
+#include "common/settings.h"
+#include "fix/pool/calls.h"
+#include "fix/pool/graphs.h"
+#include "fix/pool/notices.h"
+#include "fix/shortage.h"
+
+struct allocation_call {
+    struct target target;
+    struct request request;
+    CUdeviceptr address;
+};
+
+static CUmemoryPool named_pool(const struct call *call)
+{
+    return call->family == FAMILY_cuMemAllocFromPoolAsync ? (CUmemoryPool)call->args[2] : NULL;
+}
+
+/* On success returns with pool_lock and the lane held. */
+static CUresult begin(const struct call *call, struct allocation_call *own)
+{
+    CUresult result = target_describe(&own->target, function_stream(call->function, call->args));
+    if (result != CUDA_SUCCESS)
+        return result;
+    own->request = (struct request){.function = call->function,
+                                    .size = call->args[1],
+                                    .is_for_graph = own->target.is_capturing};
+    pthread_mutex_lock(&pool_lock);
+    result = lane_open(&own->target, &own->request.lane);
+    if (result != CUDA_SUCCESS)
+        pthread_mutex_unlock(&pool_lock);
+    return result;
+}
+
+static void end(struct allocation_call *own)
+{
+    lane_drop(own->request.lane);
+    pthread_mutex_unlock(&pool_lock);
+}
+
+static struct pool *find_pool(const struct call *call, int device)
+{
+    return call->family == FAMILY_cuMemAllocAsync ? pool_current(device)
+                                                  : pool_find(named_pool(call));
+}
+
+static CUresult attempt_locked(struct allocation_call *own)
+{
+    struct block *block;
+    graphs_collect();
+    CUresult result = own->target.is_capturing ? graph_allocate(&own->target, &own->request, &block)
+                                               : supply_block(&own->request, &block);
+    if (result == CUDA_SUCCESS)
+        own->address = block->address;
+    return result;
+}
+
+static CUresult attempt(struct call *call, void *own)
+{
+    (void)call;
+    pthread_mutex_lock(&pool_lock);
+    CUresult result = attempt_locked(own);
+    pthread_mutex_unlock(&pool_lock);
+    return result;
+}
+
+/* With the lock held. MAY_WAIT also allows giving idle blocks back. */
+static CUresult serve(struct call *call, struct allocation_call *own, struct pool *pool,
+                      bool may_wait)
+{
+    if (!call->args[0])
+        return CUDA_ERROR_INVALID_VALUE;
+    /* A stream cannot reach plain memory on another device. */
+    if (pool->device != own->request.lane->device)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    own->request.pool = pool;
+    own->address = 0;
+    pool->users++;
+    CUresult result = own->request.size == 0 ? CUDA_SUCCESS : attempt_locked(own);
+    if (UNLIKELY(result == CUDA_ERROR_OUT_OF_MEMORY) && may_wait &&
+        !own->request.is_over_max_size) {
+        pthread_mutex_unlock(&pool_lock);
+        call->is_served_plainly = true;
+        result = shortage_retry(call, result, attempt, own);
+        pthread_mutex_lock(&pool_lock);
+    }
+    pool_drop(pool);
+    if (result == CUDA_SUCCESS)
+        *(CUdeviceptr *)call->args[0] = own->address;
+    return result;
+}
+
+static void answer(struct call *call, CUresult result)
+{
+    if (UNLIKELY(result == CUDA_ERROR_NOT_SUPPORTED))
+        refuse(call, REFUSAL_PEER);
+    else
+        call_answer(call, FIX_POOL, result);
+}
+
+void allocate_before(struct call *call)
+{
+    bool is_always = fix_is_on(FIX_POOL_ALWAYS);
+    if (!pool_is_active && !is_always)
+        return;
+    struct allocation_call own;
+    CUresult result = begin(call, &own);
+    bool is_ours = handle_is_emulated(named_pool(call));
+    bool is_first = false;
+    if (result == CUDA_SUCCESS) {
+        int device = own.request.lane->device;
+        is_first = is_always && !devices[device].has_no_pools;
+        if (is_first)
+            device_give_verdict(device);
+        struct pool *pool = find_pool(call, device);
+        is_ours |= pool && pool->stands_in;
+        if (is_ours)
+            result = pool ? serve(call, &own, pool, true) : CUDA_ERROR_INVALID_VALUE;
+        end(&own);
+    }
+    if (is_ours)
+        answer(call, result);
+    if (is_first)
+        notice_stand_in(call, true);
+}
+
+/* Which pool's blocks may serve a call that the driver refused, or NULL. With the lock held. */
+static struct pool *choose_stand_in(const struct call *call, int device)
+{
+    struct pool *pool = find_pool(call, device);
+    /* A pool at its maxSize is meant to refuse. */
+    if (pool && (pool->is_shared || (pool->max_size && call->result == CUDA_ERROR_OUT_OF_MEMORY)))
+        return NULL;
+    if (call->result == CUDA_ERROR_OUT_OF_MEMORY ||
+        (!pool && call->family != FAMILY_cuMemAllocAsync))
+        return pool;
+    if (pool)
+        pool_take_over(pool);
+    else
+        device_give_verdict(device);
+    return find_pool(call, device);
+}
+
+void allocate_on_failure(struct call *call)
+{
+    CUresult refusal = call->result;
+    if (!is_pool_refusal(refusal))
+        return;
+    struct allocation_call own;
+    CUresult result = begin(call, &own);
+    if (result != CUDA_SUCCESS) {
+        /* The runtime makes its context when it gets 201, which an injected refusal has hidden. */
+        if (result == CUDA_ERROR_INVALID_CONTEXT)
+            call_answer(call, FIX_POOL, result);
+        return;
+    }
+    int device = own.request.lane->device;
+    if (refusal == CUDA_ERROR_OUT_OF_MEMORY && !named_pool(call)) {
+        pthread_mutex_unlock(&pool_lock);
+        device_turns_out_poolless(device);
+        pthread_mutex_lock(&pool_lock);
+    }
+    struct pool *pool = choose_stand_in(call, device);
+    bool is_for_good = pool && pool->stands_in;
+    bool is_capped = pool && pool->max_size;
+    if (pool) {
+        pool_is_active = true;
+        /* A working pool that is full gets this one chance, and then the usual wait. */
+        result = serve(call, &own, pool, is_for_good);
+    }
+    end(&own);
+
+    call->result = refusal;
+    if (pool && result == CUDA_SUCCESS) {
+        call_answer(call, FIX_POOL, result);
+        notice_stand_in(call, is_for_good);
+    } else if (is_for_good && is_capped) {
+        call_answer(call, FIX_POOL, result);
+    } else if (is_for_good) {
+        call->is_answered = true;
+        notice_no_block(call, result);
+    } else {
+        shortage_reissue(call);
+    }
+}

@@ -1,0 +1,214 @@
+/* A pool's attributes, access and trimming. Any other call that names an emulated pool ends here.
+ */
+#include "fix/pool/calls.h"
+#include "fix/pool/graphs.h"
+#include "fix/pool/notices.h"
+
+/* In a call that we do not know, only an emulated handle needs finding, and it has a mark. */
+static CUmemoryPool find_handle(const struct call *call)
+{
+    for (unsigned i = 0; i < function_table[call->function].param_count; i++)
+        if (handle_is_emulated((CUmemoryPool)call->args[i]))
+            return (CUmemoryPool)call->args[i];
+    return (CUmemoryPool)call->args[call->family == FAMILY_cuMemPoolGetAccess];
+}
+
+static int *find_switch(struct pool *pool, uint64_t attribute)
+{
+    switch (attribute) {
+    case CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES:
+        return &pool->follows_events;
+    case CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC:
+        return &pool->is_opportunistic;
+    case CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES:
+        return &pool->may_add_dependencies;
+    default:
+        return NULL;
+    }
+}
+
+static uint64_t *find_figure(struct pool *pool, uint64_t attribute)
+{
+    switch (attribute) {
+    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
+        return &pool->release_threshold;
+    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
+        return &pool->reserved;
+    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
+        return &pool->reserved_high;
+    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT:
+        return &pool->used;
+    case CU_MEMPOOL_ATTR_USED_MEM_HIGH:
+        return &pool->used_high;
+    default:
+        return NULL;
+    }
+}
+
+static CUresult get_attribute(struct pool *pool, uint64_t attribute, void *value)
+{
+    const int *flag = find_switch(pool, attribute);
+    const uint64_t *figure = find_figure(pool, attribute);
+    if (!value || (!flag && !figure))
+        return CUDA_ERROR_INVALID_VALUE;
+    if (flag)
+        memcpy(value, flag, sizeof *flag);
+    else
+        memcpy(value, figure, sizeof *figure);
+    return CUDA_SUCCESS;
+}
+
+static CUresult set_attribute(struct pool *pool, uint64_t attribute, uint64_t value_address)
+{
+    int *flag = find_switch(pool, attribute);
+    uint64_t *figure = find_figure(pool, attribute);
+    if (!value_address || (!flag && !figure))
+        return CUDA_ERROR_INVALID_VALUE;
+    uint64_t value = word_read(value_address, flag ? sizeof *flag : sizeof *figure);
+    if (flag)
+        *flag = value != 0;
+    else if (figure == &pool->release_threshold)
+        *figure = value;
+    else if (figure == &pool->used_high && value == 0)
+        *figure = pool->used;
+    else if (figure == &pool->reserved_high && value == 0)
+        *figure = pool->reserved;
+    else
+        return CUDA_ERROR_INVALID_VALUE;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_location(const CUmemLocation *location)
+{
+    CUdevice device;
+    if (!location || location->type != CU_MEM_LOCATION_TYPE_DEVICE)
+        return CUDA_ERROR_INVALID_VALUE;
+    return PROBE(cuDeviceGet, &device, location->id);
+}
+
+static CUresult set_access(const struct pool *pool, const CUmemAccessDesc *map, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        CUresult result = check_location(map ? &map[i].location : NULL);
+        if (result != CUDA_SUCCESS)
+            return result;
+        bool is_own = map[i].location.id == pool->device;
+        if (is_own && map[i].flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+            return CUDA_ERROR_INVALID_DEVICE;
+        if (!is_own && map[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE)
+            return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_access(const struct call *call, const struct pool *pool)
+{
+    const CUmemLocation *location = (const void *)call->args[2];
+    CUresult result = check_location(call->args[0] ? location : NULL);
+    if (result == CUDA_SUCCESS)
+        call_set_output(call, 0,
+                        location->id == pool->device ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                                                     : CU_MEM_ACCESS_FLAGS_PROT_NONE);
+    return result;
+}
+
+static CUresult trim(struct pool *pool, uint64_t keep)
+{
+    pool->users++;
+    blocks_give_back(pool, keep);
+    int device = pool->device;
+    pool_drop(pool);
+    if (devices[device].strays)
+        blocks_give_back(devices[device].strays, 0);
+    return CUDA_SUCCESS;
+}
+
+/* With the lock held. */
+static CUresult perform(const struct call *call, struct pool *pool)
+{
+    graphs_collect();
+    switch (call->family) {
+    case FAMILY_cuMemPoolGetAttribute:
+        return get_attribute(pool, call->args[1], (void *)call->args[2]);
+    case FAMILY_cuMemPoolSetAttribute:
+        return set_attribute(pool, call->args[1], call->args[2]);
+    case FAMILY_cuMemPoolSetAccess:
+        return set_access(pool, (const void *)call->args[1], call->args[2]);
+    case FAMILY_cuMemPoolGetAccess:
+        return get_access(call, pool);
+    case FAMILY_cuMemPoolTrimTo:
+        return trim(pool, call->args[1]);
+    default:
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+}
+
+static void answer(struct call *call, CUresult result)
+{
+    bool is_sharing = call->family == FAMILY_cuMemPoolExportToShareableHandle ||
+                      call->family == FAMILY_cuMemPoolImportPointer;
+    if (result != CUDA_ERROR_NOT_SUPPORTED)
+        call_answer(call, FIX_POOL, result);
+    else if (call->family == FAMILY_cuMemPoolSetAccess)
+        refuse(call, REFUSAL_PEER);
+    else
+        refuse(call, is_sharing ? REFUSAL_EXPORT : REFUSAL_OTHER);
+}
+
+void attributes_before(struct call *call)
+{
+    CUmemoryPool handle = pool_is_active ? find_handle(call) : NULL;
+    if (!handle)
+        return;
+    pthread_mutex_lock(&pool_lock);
+    struct pool *pool = pool_find(handle);
+    /* The driver would grant a peer access to its own memory, and leave our blocks out. */
+    bool is_ours = handle_is_emulated(handle) ||
+                   (pool && pool->stands_in && call->family == FAMILY_cuMemPoolSetAccess);
+    CUresult result = is_ours && pool ? perform(call, pool) : CUDA_ERROR_INVALID_VALUE;
+    pthread_mutex_unlock(&pool_lock);
+    if (is_ours)
+        answer(call, result);
+}
+
+void attributes_on_failure(struct call *call)
+{
+    if (call->result != CUDA_ERROR_NOT_SUPPORTED ||
+        (call->family != FAMILY_cuMemPoolGetAttribute &&
+         call->family != FAMILY_cuMemPoolSetAttribute && call->family != FAMILY_cuMemPoolTrimTo))
+        return;
+    pthread_mutex_lock(&pool_lock);
+    struct pool *pool = pool_find(find_handle(call));
+    bool is_served = pool && !pool->is_shared;
+    /* The figures that we give are true only if we also serve the pool. */
+    if (is_served)
+        pool_take_over(pool);
+    is_served = is_served && perform(call, pool) == CUDA_SUCCESS;
+    pthread_mutex_unlock(&pool_lock);
+    if (is_served) {
+        call_answer(call, FIX_POOL, CUDA_SUCCESS);
+        notice_stand_in(call, true);
+    }
+}
+
+/* A real pool's mirror follows its settings, and adds its blocks to the driver's figures. */
+void attributes_after(struct call *call)
+{
+    if (call->result != CUDA_SUCCESS || call->is_answered)
+        return;
+    pthread_mutex_lock(&pool_lock);
+    struct pool *pool = pool_find(find_handle(call));
+    const uint64_t *figure = pool ? find_figure(pool, call->args[1]) : NULL;
+    if (pool && call->family == FAMILY_cuMemPoolSetAccess) {
+        pool->is_shared |= perform(call, pool) == CUDA_ERROR_NOT_SUPPORTED;
+    } else if (pool && call->family == FAMILY_cuMemPoolGetAttribute) {
+        if (figure && figure != &pool->release_threshold && *figure > 0) {
+            uint64_t sum = word_read(call->args[2], sizeof sum) + *figure;
+            memcpy((void *)call->args[2], &sum, sizeof sum);
+            call->fix = FIX_POOL;
+        }
+    } else if (pool && call->family != FAMILY_cuMemPoolGetAccess) {
+        perform(call, pool);
+    }
+    pthread_mutex_unlock(&pool_lock);
+}

@@ -1,0 +1,74 @@
+/* The cache of whole cuMemAlloc blocks. Everything here needs pool_lock. */
+#pragma once
+
+#include "fix/pool/pools.h"
+
+enum block_state {
+    BLOCK_LIVE,
+    BLOCK_IDLE,
+    BLOCK_CAPTURED, /* given out in a capture whose graph has not been launched */
+    BLOCK_RESTING,  /* freed, but a graph that uses its address still exists */
+    BLOCK_LOST,     /* gone with its context; only graphs still point here */
+};
+
+struct graph_use;
+
+struct block {
+    CUdeviceptr address;
+    uint64_t capacity;
+    uint64_t size; /* counted as used; 0 while idle */
+    struct pool *pool;
+    CUcontext context; /* that owns the memory; NULL for memory from the driver's pools */
+    bool is_shared;    /* the context is a primary one, so that any other may use the block */
+    bool is_from_graph;
+    enum block_state state;
+    /* Its last free. Kept while it is live: work from before that free may still be running. */
+    struct lane *lane;
+    uint64_t free_number;
+    struct rack *rack;
+    struct block *prev, *next;
+    unsigned hold_count;      /* while held, it is neither reused nor given back */
+    struct graph_use *origin; /* in the graph that allocates it, while that exists */
+    UT_hash_handle hh;
+};
+
+struct block *block_find(CUdeviceptr address);
+
+/* Enters memory as a live block of POOL, in which its capacity is already counted as reserved. NULL
+ * without memory. */
+struct block *block_create(struct pool *pool, CUdeviceptr address, uint64_t capacity,
+                           CUcontext context);
+
+/* Changes what the block counts for in its pool's used memory. */
+void block_set_size(struct block *block, uint64_t size);
+
+/* Notes a free in LANE's order, which must come before the block's next use elsewhere. */
+void block_mark_freed(struct block *block, struct lane *lane);
+
+/* Makes the block idle, behind its last free. */
+void block_shelve(struct block *block);
+
+enum reuse {
+    REUSE_IN_ORDER,  /* freed on this lane, or passed on another */
+    REUSE_PASSED,    /* for a graph, which may be launched on any stream */
+    REUSE_BY_WAITING /* also behind an event, which the caller's stream must then wait for */
+};
+
+/* An idle block of from SIZE to LARGEST bytes for a stream of LANE, now live. Or NULL. */
+struct block *block_take(struct pool *pool, uint64_t size, uint64_t largest, struct lane *lane,
+                         enum reuse reuse);
+
+/* Gives idle blocks back to the driver until POOL reserves no more than KEEP, largest first. Lets
+ * go of the lock while the driver waits for the device. Returns how many it gave back. */
+unsigned blocks_give_back(struct pool *pool, uint64_t keep);
+
+void blocks_move(struct pool *from, struct pool *to);
+
+/* Forgets the blocks that CONTEXT has taken with it. Returns how many were in use, and their size.
+ */
+unsigned blocks_forget_context(CUcontext context, uint64_t *lost_bytes);
+
+/* Ends one hold, such as a graph's. After the last, a freed block becomes idle. */
+void block_let_go(struct block *block);
+
+void blocks_reset_in_child(void);

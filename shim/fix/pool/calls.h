@@ -1,0 +1,41 @@
+/* The pool repair's hooks, by the kind of call. Each takes pool_lock itself. */
+#pragma once
+
+#include "driver/call.h"
+
+/* cuMemAllocAsync and cuMemAllocFromPoolAsync: allocate.c. */
+void allocate_before(struct call *call);
+void allocate_on_failure(struct call *call);
+
+/* cuMemFreeAsync and cuMemFree: free.c. */
+void free_before(struct call *call);
+void free_on_failure(struct call *call);
+
+/* Getting, setting, creating and destroying pools: handles.c. */
+void handles_before(struct call *call);
+void handles_on_failure(struct call *call);
+void handles_after(struct call *call);
+
+/* After an allocation or a free was refused: asks the driver whether the device has pools at all,
+ * and gives the verdict if not. True if it has none. */
+bool device_turns_out_poolless(int device);
+
+/* A pool's attributes, access and trimming, and any other call that names one: attributes.c. */
+void attributes_before(struct call *call);
+void attributes_on_failure(struct call *call);
+void attributes_after(struct call *call);
+
+/* Questions about a pointer: pointers.c. */
+void pointers_before(struct call *call);
+void pointers_after(struct call *call);
+
+/* Synchronizations, and the end of streams and contexts: upkeep.c. */
+void upkeep_before(struct call *call);
+void upkeep_after(struct call *call);
+bool upkeep_reclaim(void);
+
+/* The two errors that mean that the driver's pools cannot serve. */
+static inline bool is_pool_refusal(CUresult error)
+{
+    return error == CUDA_ERROR_NOT_SUPPORTED || error == CUDA_ERROR_OUT_OF_MEMORY;
+}

@@ -1,0 +1,136 @@
+/* Frees: of our blocks, and of other memory whose cuMemFreeAsync the driver refuses. */
+#include "fix/pool/calls.h"
+#include "fix/pool/graphs.h"
+#include "fix/pool/notices.h"
+#include "state/ledger.h"
+
+static bool is_allocated(const struct block *block)
+{
+    return block->state == BLOCK_LIVE || block->state == BLOCK_CAPTURED;
+}
+
+static void put_to_rest(struct block *block)
+{
+    if (block->hold_count > 0)
+        block->state = BLOCK_RESTING;
+    else
+        block_shelve(block);
+}
+
+/* With the lock held. */
+static CUresult free_in_order(struct block *block, struct lane *lane)
+{
+    if (!is_allocated(block))
+        return CUDA_ERROR_INVALID_VALUE;
+    block_mark_freed(block, lane);
+    if (block->context == lane->context) {
+        /* Without its event the block only stays this lane's, and cuMemFree still waits for it. */
+        put_to_rest(block);
+        if (lane_has_company(lane))
+            lane_fence(lane);
+        return CUDA_SUCCESS;
+    }
+    /* Here only the event makes giving it back safe, so it is held until there is one. */
+    block->hold_count++;
+    block->state = BLOCK_RESTING;
+    CUresult result = lane_fence(lane);
+    if (result != CUDA_SUCCESS && block->state == BLOCK_RESTING)
+        block->state = BLOCK_LIVE;
+    block_let_go(block);
+    return result;
+}
+
+/* Takes over memory that is not ours, to give it back once the stream has passed this point. */
+static CUresult adopt(CUdeviceptr address, struct lane *lane, struct block **block)
+{
+    struct allocation allocation;
+    if (!ledger_find(address, &allocation)) {
+        size_t size = 0;
+        allocation = (struct allocation){.device = lane->device, .kind = MEMORY_POOL};
+        PROBE(cuMemGetAddressRange_v2, (CUdeviceptr *)&allocation.key, &size, address);
+        allocation.size = size;
+    }
+    if (allocation.kind == MEMORY_MANAGED)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if (allocation.key != address || allocation.size == 0 || allocation.kind == MEMORY_MAPPED)
+        return CUDA_ERROR_INVALID_VALUE;
+    struct pool *strays =
+        pool_of_strays(is_known_device(allocation.device) ? allocation.device : lane->device);
+    *block = strays ? block_create(strays, address, allocation.size, allocation.context) : NULL;
+    if (!*block)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    strays->reserved += allocation.size;
+    return CUDA_SUCCESS;
+}
+
+/* The driver's own pool memory may still be its to free. */
+static bool is_hopeless_for_driver(CUdeviceptr address, int device)
+{
+    struct allocation allocation;
+    return devices[device].has_no_pools &&
+           (!address || (ledger_find(address, &allocation) && allocation.kind == MEMORY_PLAIN));
+}
+
+/* Returns false if the call is the driver's. */
+static bool free_async(const struct call *call, bool is_refused, CUresult *result, int *device)
+{
+    CUdeviceptr address = call->args[0];
+    struct target target;
+    struct lane *lane = NULL;
+    *result = target_describe(&target, function_stream(call->function, call->args));
+    pthread_mutex_lock(&pool_lock);
+    struct block *block = block_find(address);
+    if (*result == CUDA_SUCCESS)
+        *result = lane_open(&target, &lane);
+    bool is_ours = block || is_refused || (lane && is_hopeless_for_driver(address, lane->device));
+    if (lane && is_ours && address) {
+        *device = lane->device;
+        if (target.is_capturing)
+            *result = block ? graph_free(&target, block) : CUDA_ERROR_INVALID_VALUE;
+        else if (block || (*result = adopt(address, lane, &block)) == CUDA_SUCCESS)
+            *result = free_in_order(block, lane);
+    }
+    lane_drop(lane);
+    pthread_mutex_unlock(&pool_lock);
+    return is_ours;
+}
+
+/* As with the driver's pools, the caller vouches that its own work on the memory is over. */
+static void free_at_once(struct call *call)
+{
+    pthread_mutex_lock(&pool_lock);
+    struct block *block = block_find(call->args[0]);
+    if (block)
+        call_answer(call, FIX_POOL, is_allocated(block) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
+    if (block && is_allocated(block))
+        put_to_rest(block);
+    pthread_mutex_unlock(&pool_lock);
+}
+
+void free_before(struct call *call)
+{
+    CUresult result;
+    int device;
+    if (!pool_is_active)
+        return;
+    if (call->family == FAMILY_cuMemFree)
+        free_at_once(call);
+    else if (free_async(call, false, &result, &device))
+        call_answer(call, FIX_POOL, result);
+}
+
+void free_on_failure(struct call *call)
+{
+    CUresult result;
+    int device = -1;
+    if (call->family != FAMILY_cuMemFreeAsync || !is_pool_refusal(call->result))
+        return;
+    free_async(call, true, &result, &device);
+    if (is_pool_refusal(result))
+        return;
+    call_answer(call, FIX_POOL, result);
+    if (result == CUDA_SUCCESS && device >= 0) {
+        device_turns_out_poolless(device);
+        notice_stand_in(call, true);
+    }
+}

@@ -1,0 +1,22 @@
+/* Stream-ordered memory in graphs. A captured allocation becomes a block that the graph holds,
+ * under the rules that cuda.h gives for memory nodes. */
+#pragma once
+
+#include "fix/pool/supply.h"
+
+/* These need pool_lock, and a target that is capturing. */
+CUresult graph_allocate(const struct target *target, struct request *request, struct block **block);
+CUresult graph_free(const struct target *target, struct block *block);
+
+/* Lets go of the blocks of graphs that are gone. Needs pool_lock. */
+void graphs_collect(void);
+
+/* What the stream captures next may not be ordered behind what it has freed. Needs pool_lock. */
+void graphs_forget_order(uint64_t stream_identity);
+
+/* The hooks of the graph calls. They take the lock themselves. */
+bool graphs_watch(enum family family);
+void graphs_before(struct call *call);
+void graphs_after(struct call *call);
+
+void graphs_reset_in_child(void);

@@ -1,0 +1,212 @@
+/* The calls that give out, choose and destroy pool handles. */
+#include "common/settings.h"
+#include "fix/pool/blocks.h"
+#include "fix/pool/calls.h"
+#include "fix/pool/notices.h"
+
+enum verb { GET_DEFAULT, GET_CURRENT, SET_CURRENT, CREATE, DESTROY };
+
+/* A call in either of its forms: by device, or by location and type. */
+struct pool_call {
+    enum verb verb;
+    int device; /* -1 for host and managed pools, which we never stand in for */
+    CUmemoryPool handle;
+    const CUmemPoolProps *props;
+};
+
+static int device_at(const CUmemLocation *location, uint64_t type)
+{
+    return location && location->type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                   type == CU_MEM_ALLOCATION_TYPE_PINNED
+               ? location->id
+               : -1;
+}
+
+static struct pool_call read_call(const struct call *call)
+{
+    const uint64_t *args = call->args;
+    switch (call->family) {
+    case FAMILY_cuDeviceGetDefaultMemPool:
+        return (struct pool_call){GET_DEFAULT, (int)args[1], NULL, NULL};
+    case FAMILY_cuDeviceGetMemPool:
+        return (struct pool_call){GET_CURRENT, (int)args[1], NULL, NULL};
+    case FAMILY_cuDeviceSetMemPool:
+        return (struct pool_call){SET_CURRENT, (int)args[0], (CUmemoryPool)args[1], NULL};
+#if HAS_POOLS_BY_LOCATION
+    case FAMILY_cuMemGetDefaultMemPool:
+        return (struct pool_call){GET_DEFAULT, device_at((void *)args[1], args[2]), NULL, NULL};
+    case FAMILY_cuMemGetMemPool:
+        return (struct pool_call){GET_CURRENT, device_at((void *)args[1], args[2]), NULL, NULL};
+    case FAMILY_cuMemSetMemPool:
+        return (struct pool_call){SET_CURRENT, device_at((void *)args[0], args[1]),
+                                  (CUmemoryPool)args[2], NULL};
+#endif
+    case FAMILY_cuMemPoolCreate: {
+        const CUmemPoolProps *props = (const void *)args[1];
+        return (struct pool_call){
+            CREATE, props ? device_at(&props->location, props->allocType) : -1, NULL, props};
+    }
+    default:
+        return (struct pool_call){DESTROY, -1, (CUmemoryPool)args[0], NULL};
+    }
+}
+
+/* Also false before cuInit. The driver has the right error for either. */
+static bool can_stand_in(const struct call *call, const struct pool_call *own)
+{
+    CUdevice device;
+    return own->verb != SET_CURRENT && call->args[0] && is_known_device(own->device) &&
+           PROBE(cuDeviceGet, &device, own->device) == CUDA_SUCCESS;
+}
+
+static struct pool *create_like(CUmemoryPool real_handle, const struct pool_call *own)
+{
+    struct pool *pool = pool_create(real_handle, own->device);
+    if (pool) {
+        pool->max_size = own->props->maxSize;
+        pool->is_shared = real_handle && own->props->handleTypes != CU_MEM_HANDLE_TYPE_NONE;
+    }
+    return pool;
+}
+
+static CUresult destroy(struct pool *pool)
+{
+    if (pool->is_default || pool == devices[pool->device].strays)
+        return CUDA_ERROR_INVALID_VALUE;
+    /* A healthy program's mirror has no blocks, and must not switch the stand-in on. */
+    struct pool *strays = pool_is_active ? pool_of_strays(pool->device) : NULL;
+    if (pool_is_active && !strays)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (strays)
+        blocks_move(pool, strays);
+    pool_forget(pool);
+    return CUDA_SUCCESS;
+}
+
+/* Does the call in our tables alone. With the lock held. */
+static CUresult perform(const struct call *call, const struct pool_call *own)
+{
+    struct pool *pool = pool_find(own->handle);
+    switch (own->verb) {
+    case SET_CURRENT:
+        if (!pool || pool->device != own->device)
+            return CUDA_ERROR_INVALID_VALUE;
+        devices[own->device].current = pool;
+        return CUDA_SUCCESS;
+    case DESTROY:
+        return pool ? destroy(pool) : CUDA_ERROR_INVALID_VALUE;
+    case CREATE:
+        pool = create_like(NULL, own);
+        break;
+    case GET_DEFAULT:
+        pool = devices[own->device].default_pool;
+        break;
+    case GET_CURRENT:
+        pool = pool_current(own->device);
+        break;
+    }
+    if (!pool)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    call_set_output(call, 0, (uintptr_t)pool->handle);
+    return CUDA_SUCCESS;
+}
+
+static bool is_ours(const struct pool_call *own)
+{
+    const struct device_pools *device = &devices[own->device];
+    switch (own->verb) {
+    case CREATE:
+        /* Even without a default pool, the driver may manage a small one. */
+        return fix_is_on(FIX_POOL_ALWAYS) && own->props->handleTypes == CU_MEM_HANDLE_TYPE_NONE;
+    case GET_CURRENT:
+        return device->has_no_pools || (device->current && device->current->stands_in);
+    default:
+        return device->has_no_pools;
+    }
+}
+
+void handles_before(struct call *call)
+{
+    bool is_always = fix_is_on(FIX_POOL_ALWAYS);
+    if (!pool_is_active && !is_always)
+        return;
+    struct pool_call own = read_call(call);
+    bool is_emulated = handle_is_emulated(own.handle);
+    if (!is_emulated && !can_stand_in(call, &own))
+        return;
+    pthread_mutex_lock(&pool_lock);
+    bool is_first = is_always && !is_emulated && !devices[own.device].has_no_pools;
+    if (is_first)
+        device_give_verdict(own.device);
+    if (is_emulated || is_ours(&own))
+        call_answer(call, FIX_POOL, perform(call, &own));
+    pthread_mutex_unlock(&pool_lock);
+    if (is_first)
+        notice_stand_in(call, true);
+}
+
+bool device_turns_out_poolless(int device)
+{
+    pthread_mutex_lock(&pool_lock);
+    bool is_known = devices[device].has_no_pools;
+    pthread_mutex_unlock(&pool_lock);
+    if (is_known)
+        return true;
+    CUmemoryPool handle;
+    CUresult result = DRIVER(cuDeviceGetDefaultMemPool, &handle, device);
+    pthread_mutex_lock(&pool_lock);
+    if (result == CUDA_SUCCESS)
+        pool_default(device, handle);
+    else if (is_pool_refusal(result))
+        device_give_verdict(device);
+    pthread_mutex_unlock(&pool_lock);
+    return is_pool_refusal(result);
+}
+
+void handles_on_failure(struct call *call)
+{
+    struct pool_call own = read_call(call);
+    bool names_pool = own.verb == SET_CURRENT || own.verb == DESTROY;
+    if (!is_pool_refusal(call->result) || !(names_pool || can_stand_in(call, &own)))
+        return;
+    /* Where pools work, a refusal of some kind of export is an honest answer. */
+    if (own.verb == CREATE && !device_turns_out_poolless(own.device) &&
+        own.props->handleTypes != CU_MEM_HANDLE_TYPE_NONE)
+        return;
+    pthread_mutex_lock(&pool_lock);
+    if (own.verb == GET_DEFAULT || own.verb == GET_CURRENT)
+        device_give_verdict(own.device);
+    bool is_served = perform(call, &own) == CUDA_SUCCESS;
+    /* The driver does not know of the choice, so it must not serve the pool either. */
+    if (is_served && own.verb == SET_CURRENT)
+        pool_take_over(pool_current(own.device));
+    pthread_mutex_unlock(&pool_lock);
+    if (is_served) {
+        call_answer(call, FIX_POOL, CUDA_SUCCESS);
+        notice_stand_in(call, true);
+    }
+}
+
+/* Mirrors what the driver has done. */
+void handles_after(struct call *call)
+{
+    struct pool_call own = read_call(call);
+    if (call->result != CUDA_SUCCESS || call->is_answered ||
+        (own.verb != DESTROY && !is_known_device(own.device)))
+        return;
+    CUmemoryPool given = own.handle ? NULL : (CUmemoryPool)call_output(call, 0);
+    pthread_mutex_lock(&pool_lock);
+    struct pool *known = pool_find(given ? given : own.handle);
+    if (own.verb == CREATE) {
+        /* Another thread's destruction of a pool with this handle has yet to get here. */
+        if (!known || destroy(known) == CUDA_SUCCESS)
+            create_like(given, &own);
+    } else if (own.verb == SET_CURRENT) {
+        devices[own.device].current = known;
+    } else if (own.verb == DESTROY) {
+        perform(call, &own);
+    } else if (!known) {
+        pool_default(own.device, given);
+    }
+    pthread_mutex_unlock(&pool_lock);
+}

@@ -1,0 +1,17 @@
+/* What the pool repair tells the user. The caller holds no lock. */
+#pragma once
+
+#include "driver/call.h"
+
+enum refusal { REFUSAL_EXPORT, REFUSAL_PEER, REFUSAL_GRAPH, REFUSAL_OTHER };
+
+/* Answers a call that cannot be done soundly with 801, and a finding. */
+void refuse(struct call *call, enum refusal refusal);
+
+/* The driver has refused CALL, or was not asked because of pool-always, and we have served it. */
+void notice_stand_in(const struct call *call, bool is_for_good);
+
+/* The driver has refused CALL, and cuMemAlloc has refused too. */
+void notice_no_block(const struct call *call, CUresult plain_error);
+
+void notice_lost_blocks(const struct call *call, unsigned count, uint64_t bytes);

@@ -1,0 +1,20 @@
+/* Finds a block for a request: from the cache if it can, from cuMemAlloc if it must. */
+#pragma once
+
+#include "fix/pool/blocks.h"
+
+struct request {
+    enum function function;
+    struct pool *pool; /* held */
+    struct lane *lane; /* held */
+    uint64_t size;
+    bool is_for_graph;
+    bool is_over_max_size; /* why it last failed */
+};
+
+/* One attempt, which waits for the device only to stay within a pool's maxSize. Needs pool_lock,
+ * and lets go of it around the driver. */
+CUresult supply_block(struct request *request, struct block **block);
+
+/* The largest idle block that a request for SIZE may take. */
+uint64_t supply_largest_fit(const struct pool *pool, uint64_t size);

@@ -1,0 +1,180 @@
+/* Reclaims, retries and waits. */
+#include "fix/shortage.h"
+
+#include "common/say.h"
+#include "common/settings.h"
+#include "fix/backoff.h"
+#include "fix/fix.h"
+#include "fix/outlook.h"
+#include "state/findings.h"
+
+#define FIRST_PROGRESS_NS (5 * SECOND)
+#define PROGRESS_EVERY_NS (30 * SECOND)
+
+enum need need_of(enum family family)
+{
+    switch (family) {
+    case FAMILY_cuInit:
+        return NEED_START;
+    case FAMILY_cuCtxCreate:
+    case FAMILY_cuGLCtxCreate:
+    case FAMILY_cuDevicePrimaryCtxRetain:
+        return NEED_CONTEXT;
+    case FAMILY_cuMemAlloc:
+    case FAMILY_cuMemAllocPitch:
+    case FAMILY_cuMemAllocManaged:
+    case FAMILY_cuMemAllocAsync:
+    case FAMILY_cuMemAllocFromPoolAsync:
+    case FAMILY_cuMemCreate:
+    case FAMILY_cuArrayCreate:
+    case FAMILY_cuArray3DCreate:
+    case FAMILY_cuMipmappedArrayCreate:
+        return NEED_MEMORY;
+    case FAMILY_cuIpcGetMemHandle:
+        return NEED_EXPORT;
+    case FAMILY_cuMemAllocHost:
+    case FAMILY_cuMemHostAlloc:
+    case FAMILY_cuMemHostRegister:
+    case FAMILY_cuMemAddressReserve:
+    case FAMILY_cuMemSetAccess:
+    case FAMILY_cuCtxSetLimit:
+    case FAMILY_cuStreamCreate:
+    case FAMILY_cuStreamCreateWithPriority:
+    case FAMILY_cuEventCreate:
+    case FAMILY_cuModuleLoad:
+    case FAMILY_cuModuleLoadData:
+    case FAMILY_cuModuleLoadDataEx:
+    case FAMILY_cuModuleLoadFatBinary:
+    case FAMILY_cuModuleGetFunction:
+    case FAMILY_cuLibraryLoadData:
+    case FAMILY_cuLibraryLoadFromFile:
+    case FAMILY_cuLibraryGetModule:
+    case FAMILY_cuKernelGetFunction:
+    case FAMILY_cuGraphInstantiate:
+    case FAMILY_cuGraphInstantiateWithFlags:
+    case FAMILY_cuGraphInstantiateWithParams:
+    case FAMILY_cuGraphUpload:
+    case FAMILY_cuGraphLaunch:
+    case FAMILY_cuLaunchKernel:
+    case FAMILY_cuLaunchKernelEx:
+    case FAMILY_cuLaunchCooperativeKernel:
+        return NEED_ROOM;
+    default:
+        return NEED_NOTHING;
+    }
+}
+
+static const char *name_awaited(CUresult error)
+{
+    return error == CUDA_ERROR_SYSTEM_NOT_READY     ? "the system to be ready"
+           : error == CUDA_ERROR_DEVICE_UNAVAILABLE ? "the device to be free"
+                                                    : "device memory";
+}
+
+static void put_wait(struct report *report, uint64_t waited_ns, unsigned retries)
+{
+    json_put_unsigned_member(&report->evidence, "waited_ns", waited_ns);
+    json_put_unsigned_member(&report->evidence, "retries", retries);
+}
+
+static void report_success(struct call *call, CUresult error, uint64_t waited_ns, unsigned retries)
+{
+    struct report report;
+    call->fix = FIX_WAIT;
+    if (!report_repair(&report, FIX_WAIT, call, OUTCOME_REPAIRED))
+        return;
+    report_cause(&report, "it worked after waiting %s for %s.", describe_duration(waited_ns).text,
+                 name_awaited(error));
+    report_advice(&report, "Retried %u time%s with backoff; CUDAFIX_WAIT sets how long to try.",
+                  retries, retries == 1 ? "" : "s");
+    put_wait(&report, waited_ns, retries);
+    report_close(&report);
+}
+
+static void report_defeat(struct call *call, CUresult error, uint64_t waited_ns, unsigned retries)
+{
+    struct report report;
+    struct card card;
+    /* Its failure is the ipc repair's to report, or explain's. */
+    if (need_of(call->family) == NEED_EXPORT ||
+        !report_repair(&report, FIX_WAIT, call, OUTCOME_UNREPAIRED))
+        return;
+    report_cause(&report, "waited %s for %s, in vain.", describe_duration(waited_ns).text,
+                 name_awaited(error));
+    put_wait(&report, waited_ns, retries);
+    if (need_of(call->family) == NEED_MEMORY && card_read(&card)) {
+        uint64_t request = call_request_size(call);
+        report_cause(&report, " It asked for %s; %s of %s is free, and this process holds %s.",
+                     describe_size(request).text, describe_size(card.free).text,
+                     describe_size(card.total).text, describe_size(card.own).text);
+        json_put_unsigned_member(&report.evidence, "asked", request);
+        json_put_unsigned_member(&report.evidence, "free", card.free);
+        json_put_unsigned_member(&report.evidence, "held", card.own);
+    }
+    report_advice(&report, "nvidia-smi shows what else uses the GPU. To wait longer: "
+                           "CUDAFIX_WAIT=10m.");
+    report_close(&report);
+}
+
+static CUresult wait_and_retry(struct call *call, CUresult error, attempt_function attempt,
+                               void *data)
+{
+    struct backoff backoff;
+    uint64_t next_progress_ns = FIRST_PROGRESS_NS;
+    uint64_t waited_ns = 0;
+    unsigned retries = 0;
+    CUresult result = error;
+
+    backoff_begin(&backoff, call->waiting_since_ns + settings.wait_ns);
+    while (error_may_pass(call, result) && backoff_sleep(&backoff)) {
+        result = attempt(call, data);
+        retries++;
+        waited_ns = monotonic_ns() - call->waiting_since_ns;
+        if (result != CUDA_SUCCESS && waited_ns >= next_progress_ns) {
+            say("%s is waiting for %s: %s of %s so far.", function_name(call->function),
+                name_awaited(error), describe_duration(waited_ns).text,
+                describe_duration(settings.wait_ns).text);
+            next_progress_ns += PROGRESS_EVERY_NS;
+        }
+    }
+    backoff_end(&backoff);
+
+    if (result == CUDA_SUCCESS) {
+        report_success(call, error, waited_ns, retries);
+        return result;
+    }
+    call->result = error;
+    if (!backoff.is_interrupted) {
+        outlook_note_defeat(call);
+        report_defeat(call, error, waited_ns, retries);
+    }
+    return error;
+}
+
+CUresult shortage_retry(struct call *call, CUresult error, attempt_function attempt, void *data)
+{
+    if (call->waiting_since_ns != 0)
+        return error;
+    call->waiting_since_ns = monotonic_ns();
+    if (error == CUDA_ERROR_OUT_OF_MEMORY && fixes_reclaim() &&
+        attempt(call, data) == CUDA_SUCCESS) {
+        call->fix = FIX_POOL;
+        return CUDA_SUCCESS;
+    }
+    if (!fix_is_on(FIX_WAIT) || settings.wait_ns == 0 || !error_may_pass(call, error) ||
+        !outlook_is_hopeful(call, error))
+        return error;
+    return wait_and_retry(call, error, attempt, data);
+}
+
+static CUresult reissue(struct call *call, void *unused)
+{
+    (void)unused;
+    return call_issue(call);
+}
+
+void shortage_reissue(struct call *call)
+{
+    CUresult error = call->result;
+    call->result = shortage_retry(call, error, reissue, NULL);
+}

@@ -1,0 +1,25 @@
+/* The one answer to "out of memory", "busy" and "not ready", for every repair: reclaim idle blocks,
+ * retry, then wait if `wait` is on and could help. It runs at most once for a program's call. */
+#pragma once
+
+#include "driver/call.h"
+
+/* What a failing call is short of, and so whether waiting is worth considering. */
+enum need {
+    NEED_NOTHING,
+    NEED_START,   /* cuInit */
+    NEED_CONTEXT, /* room for a context, or a free device */
+    NEED_MEMORY,  /* an allocation on the device */
+    NEED_EXPORT,  /* cuIpcGetMemHandle */
+    NEED_ROOM,    /* allocates on the side, and is safe to repeat: worth reclaiming for, no more */
+};
+
+enum need need_of(enum family family);
+
+typedef CUresult (*attempt_function)(struct call *call, void *data);
+
+/* ATTEMPT has just failed with ERROR. Returns success, or ERROR. The caller holds no lock. */
+CUresult shortage_retry(struct call *call, CUresult error, attempt_function attempt, void *data);
+
+/* The same, where the attempt is the program's own call. Sets its result. */
+void shortage_reissue(struct call *call);
