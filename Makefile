@@ -1,0 +1,102 @@
+# make            build/libcudafix.so and build/cudafix
+# make demo       the three failures, without and with the shim
+# make test       everything that needs no GPU; SANITIZE=address,undefined for a sanitized run
+# make test-gpu   everything that needs one
+# make bench      what the shim costs
+# make lint       formatting, static analysis and the layers of shim/
+#
+# CUDA_HOME names the toolkit whose headers to use; when empty, NVIDIA's wheels supply them.
+
+comma := ,
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+DEPS ?= build/deps
+PYTHON ?= python3
+CFLAGS ?= -O2 -g
+export CC PYTHON CUDA_HOME
+CUDA_HOME ?= /usr/local/cuda
+
+TRIPLET := $(shell $(CC) -print-multiarch)
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+UNPACKED_LIBS := $(DEPS)/root/usr/lib/$(TRIPLET)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+	-Wno-format-nonliteral $(if $(CI),-Werror)
+HEADERS := -isystem $(DEPS)/cuda/include -isystem scripts/wrappers/stubs
+INCLUDES := -D_GNU_SOURCE -Ishim -I$(BUILD) $(HEADERS) -idirafter $(DEPS)/root/usr/include
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+COMPILE = $(CC) -std=c11 -fPIC -pthread $(WARNINGS) $(INCLUDES) $(SANITIZER_FLAGS) $(OWN_FLAGS) \
+	$(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) -pthread $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS)
+
+# Prints one short line for a step; V=1 prints the commands.
+step = $(if $(V),,@printf '  %-4s %s\n' $(1) $(2);)
+
+GENERATED := $(addprefix $(BUILD)/generated/,functions.h routes.h wrappers.c schema.c)
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+COMMON_OBJECTS := $(call objects,$(wildcard shim/common/*.c) generated/schema.c)
+SHIM_SOURCES := $(filter-out shim/common/%,$(wildcard shim/*/*.c shim/*/*/*.c))
+SHIM_OBJECTS := $(call objects,$(SHIM_SOURCES) shim/hook/jump_$(ARCH).S generated/wrappers.c)
+CLI_OBJECTS := $(call objects,$(wildcard cli/*.c))
+
+.PHONY: all clean lint format
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/libcudafix.so $(BUILD)/cudafix
+
+# -Bsymbolic makes a wrapper's address our own even where the program defines the name too.
+$(BUILD)/libcudafix.so: $(SHIM_OBJECTS) $(COMMON_OBJECTS)
+	$(call step,LD,$@) $(LINK) -shared -Wl,-soname,libcudafix.so,-Bsymbolic,-z,nodelete \
+		-Wl,--gc-sections -o $@ $^ -Wl,--no-as-needed -ldl
+
+$(BUILD)/cudafix: $(CLI_OBJECTS) $(COMMON_OBJECTS)
+	$(call step,LD,$@) $(LINK) -Wl,--gc-sections -o $@ $^ \
+		$(firstword $(wildcard $(UNPACKED_LIBS)/libjansson.a) -ljansson)
+
+$(SHIM_OBJECTS) $(COMMON_OBJECTS): OWN_FLAGS := -fvisibility=hidden -ffunction-sections
+
+# A sanitizer calls dlsym before it can run instrumented code or its own string functions.
+EARLY_OBJECTS := $(call objects,$(addprefix shim/,driver/objects hook/loader hook/dlsym \
+	hook/deepbind hook/sanitizer))
+$(EARLY_OBJECTS): OWN_FLAGS += -fno-sanitize=all -fno-builtin
+
+$(BUILD)/obj/%.o: %.c Makefile | $(GENERATED)
+	@mkdir -p $(@D)
+	$(call step,CC,$<) $(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(call step,AS,$<) $(CC) -c -o $@ $<
+
+$(BUILD)/obj/generated/%.o: $(BUILD)/generated/%.c
+	@mkdir -p $(@D)
+	$(call step,CC,$<) $(COMPILE) -Wno-overlength-strings -c -o $@ $<
+
+$(GENERATED): $(BUILD)/generated/headers.i ;
+
+$(BUILD)/generated/headers.i: shim/common/cuda_api.h $(wildcard scripts/wrappers/*.py) \
+		$(DEPS)/build.done
+	@mkdir -p $(@D)
+	@$(CC) -std=c11 -E -P -nostdinc -Iscripts/wrappers/libc $(HEADERS) \
+		'-D__attribute__(x)=' '-D_Alignas(x)=' -include $< -o $@ -x c /dev/null
+	$(call step,GEN,$(@D)) PYTHONPATH=$(DEPS)/python $(PYTHON) -B scripts/wrappers/generate.py $@ $(@D)
+
+$(DEPS)/build.done: scripts/requirements-build.txt scripts/requirements-cuda.txt
+	@scripts/deps.sh build $(DEPS) && touch $@
+
+LINT_TOOLS := build/lint-tools
+$(LINT_TOOLS)/lint.done: scripts/requirements-lint.txt
+	@scripts/deps.sh lint $(@D) && touch $@
+
+lint: $(LINT_TOOLS)/lint.done $(DEPS)/test.done $(GENERATED)
+	@PYTHONPATH=$(LINT_TOOLS)/python:$(DEPS)/python scripts/lint.sh -std=c11 $(INCLUDES) -Itests
+
+format: $(LINT_TOOLS)/lint.done
+	@PYTHONPATH=$(LINT_TOOLS)/python scripts/lint.sh --format
+
+clean:
+	rm -rf build
+
+include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

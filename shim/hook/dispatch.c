@@ -1,0 +1,139 @@
+/* The order of a call: record its entry, run the fixes around the driver, give a failure to
+ * explain, record its result. A function that nothing watches takes a shortcut for as long as it
+ * succeeds. */
+#include "hook/dispatch.h"
+
+#include "common/settings.h"
+#include "driver/inject.h"
+#include "driver/library.h"
+#include "explain/explain.h"
+#include "fix/fix.h"
+#include "hook/dlopen.h"
+#include "hook/lifecycle.h"
+#include "hook/swap.h"
+#include "state/activity.h"
+#include "state/bookkeeping.h"
+#include "state/findings.h"
+#include "trace/facts.h"
+#include "trace/store.h"
+#include "trace/writer.h"
+
+#include <errno.h>
+
+static _Atomic(void *) shortcuts[FUNCTION_COUNT];
+static atomic_bool is_watched[FUNCTION_COUNT];
+
+void dispatch_forget_shortcuts(void)
+{
+    for (size_t i = 0; i < FUNCTION_COUNT; i++) {
+        shortcuts[i] = NULL;
+        is_watched[i] = false;
+    }
+}
+
+static void choose_route(enum function function)
+{
+    enum family family = function_table[function].family;
+    void *address = library_address(function);
+    if (!address)
+        return;
+    if (settings.log == LOG_CALLS || inject_covers(function) || fixes_watch(function) ||
+        books_watch(family) || family == FAMILY_cuGetProcAddress || family == FAMILY_cuInit ||
+        family == FAMILY_cuDeviceGetAttribute || address != library_next(function))
+        is_watched[function] = true;
+    else
+        shortcuts[function] = address;
+}
+
+static inline void note_work(enum function function, const uint64_t *args)
+{
+    if (function_table[function].flags & FUNCTION_QUEUES_WORK)
+        activity_note(function_stream(function, args));
+}
+
+/* From the first answer on, the driver's or a fix's. */
+static CUresult settle(struct call *call, ring_word *record)
+{
+    if (call->result != CUDA_SUCCESS && !call->is_answered)
+        fixes_on_failure(call);
+    if (call->result == CUDA_SUCCESS) {
+        books_note(call);
+        note_work(call->function, call->args);
+        if (call->family == FAMILY_cuGetProcAddress)
+            swap_proc_address(call);
+        else if (call->family == FAMILY_cuInit)
+            facts_record_gpus();
+    }
+    fixes_after(call);
+    if (call->result != CUDA_SUCCESS)
+        explain(call);
+
+    enum outcome outcome;
+    bool has_news = findings_take_news(&outcome);
+    record_leave(record, call, has_news);
+    /* Many programs abort on the next line. */
+    if (has_news && outcome == OUTCOME_UNREPAIRED)
+        store_dump_now();
+    errno = call->error_number;
+    return call->result;
+}
+
+static struct call begin_call(enum function function, const uint64_t *args, invoker invoke)
+{
+    return (struct call){.function = function,
+                         .family = function_table[function].family,
+                         .args = args,
+                         .invoke = invoke,
+                         .error_number = errno};
+}
+
+__attribute__((noinline)) static CUresult dispatch_watched(enum function function,
+                                                           const uint64_t *args, invoker invoke)
+{
+    if (UNLIKELY(driver_is_forwarding(function))) {
+        void *address = library_address(function);
+        return address ? invoke(address, args) : CUDA_ERROR_NOT_FOUND;
+    }
+    struct call call = begin_call(function, args, invoke);
+    if (UNLIKELY(!is_watched[function])) {
+        /* A weak reference reaches us even in a process that has no driver. */
+        if (!library_bind() && !library_next(function))
+            return CUDA_ERROR_NOT_FOUND;
+        if (!lifecycle_start()) {
+            errno = call.error_number;
+            return driver_probe(function, args, invoke);
+        }
+        facts_record_driver();
+        dlopen_report_repair(&call);
+        choose_route(function);
+    }
+    ring_word *record = record_enter(function, args);
+    fixes_before(&call);
+    if (!call.is_answered)
+        books_issue(&call);
+    return settle(&call, record);
+}
+
+__attribute__((noinline)) static CUresult settle_shortcut(enum function function,
+                                                          const uint64_t *args, invoker invoke,
+                                                          ring_word *record, CUresult result)
+{
+    struct call call = begin_call(function, args, invoke);
+    call.result = call.driver_result = result;
+    call.attempts = 1;
+    return settle(&call, record);
+}
+
+CUresult dispatch(enum function function, const uint64_t *args, invoker invoke)
+{
+    void *address = atomic_load_explicit(&shortcuts[function], memory_order_acquire);
+    if (UNLIKELY(!address))
+        return dispatch_watched(function, args, invoke);
+    ring_word *record = record_enter(function, args);
+    CUresult result = invoke(address, args);
+    if (UNLIKELY(result != CUDA_SUCCESS))
+        return settle_shortcut(function, args, invoke, record, result);
+    note_work(function, args);
+    record_leave_plain(record, function, args);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,71 @@
+/* The dlsym hook. Only a driver name is our business. Built without sanitizers, which call dlsym as
+ * they start. */
+#include "driver/library.h"
+#include "driver/objects.h"
+#include "hook/deepbind.h"
+#include "hook/dispatch.h"
+#include "hook/loader.h"
+#include "hook/swap.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+/* A look-up that finds our own export is made again past us, so that what the driver lacks stays
+ * lacking and dlerror() says so. */
+static void *look_up(void *handle, const char *name)
+{
+    void *address = next_dlsym()(handle, name);
+    enum function function = function_find(name);
+    if (function != FUNCTION_COUNT && address == wrapper_address(function)) {
+        void *hidden = next_dlsym()(RTLD_NEXT, name);
+        return hidden && library_next(function) ? address : hidden;
+    }
+    int saved_errno = errno;
+    address = swap_address(address, name);
+    errno = saved_errno;
+    return address;
+}
+
+/* Finds our export, or an earlier one. Not a tail call, or the loader would see the real caller. */
+static void *look_up_from_here(void *handle, const char *name)
+{
+    void *volatile address = next_dlsym()(handle, name);
+    return address;
+}
+
+static bool find_first_object(const struct object *object, void *first)
+{
+    *(struct object *)first = *object;
+    return true;
+}
+
+static bool is_main_program(const void *caller)
+{
+    struct object program;
+    return objects_visit(find_first_object, &program) && object_holds(&program, caller);
+}
+
+static dlsym_function route_driver_name(void *handle, const char *name, const void *caller)
+{
+    if (library_unbind_if_closed())
+        dispatch_forget_shortcuts();
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
+        return look_up;
+    /* The answer now depends on who asks, so we step in only where our export would mislead. */
+    enum function function = function_find(name);
+    if (function == FUNCTION_COUNT)
+        return next_dlsym();
+    if (!library_next(function))
+        return look_up;
+    if (handle == RTLD_NEXT)
+        return next_dlsym();
+    /* The program sees only the global scope. A library may have the driver in a scope of its own,
+     * and a deep-bound one would look there first, and miss us. */
+    return is_main_program(caller) ? look_up : look_up_from_here;
+}
+
+dlsym_function route_dlsym(void *handle, const char *name, const void *caller)
+{
+    deepbind_catch_up();
+    return is_driver_name(name) ? route_driver_name(handle, name, caller) : next_dlsym();
+}
