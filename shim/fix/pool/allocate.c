@@ -4,6 +4,7 @@
 #include "fix/pool/graphs.h"
 #include "fix/pool/notices.h"
 #include "fix/shortage.h"
+#include "state/pressure.h"
 
 struct allocation_call {
     struct target target;
@@ -162,7 +163,8 @@ void allocate_on_failure(struct call *call)
     }
     struct pool *pool = choose_stand_in(call, device);
     bool is_for_good = pool && pool->stands_in;
-    bool is_capped = pool && pool->max_size;
+    const struct pool *asked = find_pool(call, device);
+    bool is_capped = asked && asked->max_size;
     if (pool) {
         pool_is_active = true;
         /* A working pool that is full gets this one chance, and then the usual wait. */
@@ -170,6 +172,7 @@ void allocate_on_failure(struct call *call)
     }
     end(&own);
 
+    struct card card;
     call->result = refusal;
     if (pool && result == CUDA_SUCCESS) {
         call_answer(call, FIX_POOL, result);
@@ -179,6 +182,8 @@ void allocate_on_failure(struct call *call)
     } else if (is_for_good) {
         call->is_answered = true;
         notice_no_block(call, result);
+    } else if (is_capped && card_read(&card) && card.free > call->args[1]) {
+        call->is_answered = true; /* It is the pool's own limit, which no wait will lift. */
     } else {
         shortage_reissue(call);
     }

@@ -1,0 +1,242 @@
+/* Contexts, each thread's stack of them, and the GL calls that make or need one. */
+#include "sim.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#define STACK_DEPTH 16
+
+static struct CUctx_st primaries[SIM_DEVICES];
+static CUcontext created; /* ended ones too, whose handles come back */
+static _Thread_local CUcontext stack[STACK_DEPTH];
+static _Thread_local int depth;
+
+CUresult current_context(CUcontext *context)
+{
+    *context = depth > 0 ? stack[depth - 1] : NULL;
+    if (!*context)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    return (*context)->is_active ? (*context)->fault : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+static CUresult start(CUcontext context, int device)
+{
+    static uint64_t serial;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= 32)
+        return CUDA_ERROR_OPERATING_SYSTEM;
+    if (!card_take(device, CONTEXT_SIZE))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    context->device = device;
+    context->is_active = true;
+    context->fault = CUDA_SUCCESS;
+    context->serial = ++serial;
+    return CUDA_SUCCESS;
+}
+
+static void end(CUcontext context)
+{
+    if (!context->is_active)
+        return;
+    streams_end_context(context);
+    memory_end_context(context);
+    card_give(context->device, CONTEXT_SIZE);
+    context->is_active = false;
+}
+
+CUresult create_context(CUcontext *context, int device)
+{
+    TRY(check_device(device));
+    REQUIRE(context && depth < STACK_DEPTH);
+    CUcontext slot;
+    LL_SEARCH_SCALAR(created, slot, is_active, false);
+    if (!slot) {
+        slot = calloc(1, sizeof *slot);
+        LL_PREPEND(created, slot);
+    }
+    TRY(start(slot, device));
+    *context = stack[depth++] = slot;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
+{
+    ENTER();
+    REQUIRE(flags <= CU_CTX_FLAGS_MASK);
+    return create_context(context, device);
+}
+
+CUresult cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinities, int count, unsigned flags,
+                        CUdevice device)
+{
+    REQUIRE(affinities || count == 0);
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *params, unsigned flags, CUdevice device)
+{
+    (void)params;
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context)
+{
+    ENTER();
+    if (!context || context->is_primary || !context->is_active)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    end(context);
+    depth -= depth > 0 && stack[depth - 1] == context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDetach(CUcontext context)
+{
+    return depth > 0 && stack[depth - 1] == context ? cuCtxDestroy_v2(context)
+                                                    : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+    ENTER();
+    TRY(check_device(device));
+    CUcontext primary = &primaries[device];
+    if (!primary->is_active)
+        TRY(start(primary, device));
+    primary->is_primary = true;
+    primary->references++;
+    *context = primary;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+    ENTER();
+    TRY(check_device(device));
+    if (primaries[device].references == 0)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (--primaries[device].references == 0)
+        end(&primaries[device]);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
+{
+    ENTER();
+    TRY(check_device(device));
+    end(&primaries[device]);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_active)
+{
+    ENTER();
+    TRY(check_device(device));
+    *flags = 0;
+    *is_active = primaries[device].is_active;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+    REQUIRE(context);
+    *context = depth > 0 ? stack[depth - 1] : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+    ENTER();
+    depth -= depth > 0;
+    if (context)
+        stack[depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context)
+{
+    ENTER();
+    REQUIRE(context && depth < STACK_DEPTH);
+    stack[depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context)
+{
+    ENTER();
+    if (depth == 0)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    depth--;
+    if (context)
+        *context = stack[depth];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    *device = context->device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    TRY(check_unsafe_call());
+    context_finish(context);
+    pools_release(context->device, true);
+    return context->fault;
+}
+
+static CUresult check_gl(void)
+{
+    return has_profile("nvidia-gl") ? CUDA_SUCCESS
+           : has_profile("mesa")    ? CUDA_ERROR_UNKNOWN
+                                    : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+CUresult cuGLCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
+{
+    ENTER();
+    REQUIRE(flags <= CU_CTX_FLAGS_MASK);
+    TRY(check_device(device));
+    TRY(check_gl());
+    return create_context(context, device);
+}
+
+CUresult cuGLCtxCreate(CUcontext *context, unsigned flags, CUdevice device)
+{
+    return cuGLCtxCreate_v2(context, flags, device);
+}
+
+CUresult cuGLInit(void)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    return check_gl();
+}
+
+CUresult cuGLGetDevices_v2(unsigned *count, CUdevice *devices, unsigned room, CUGLDeviceList list)
+{
+    ENTER();
+    REQUIRE(list >= CU_GL_DEVICE_LIST_ALL);
+    TRY(check_gl());
+    *count = 1;
+    if (room > 0)
+        devices[0] = 0;
+    return CUDA_SUCCESS;
+}
+
+/* There is no GL behind the simulation, so no buffer exists. */
+CUresult cuGraphicsGLRegisterBuffer(CUgraphicsResource *resource, GLuint buffer, unsigned flags)
+{
+    (void)buffer;
+    (void)flags;
+    REQUIRE(resource);
+    TRY(cuGLInit());
+    return CUDA_ERROR_INVALID_HANDLE;
+}

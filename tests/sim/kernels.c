@@ -1,0 +1,102 @@
+/* Modules and launches. There is no compiler: an entry of the tests' PTX is found by its name, and
+ * run as the C function here that does the same. */
+#include "sim.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+struct CUfunc_st {
+    const char *name;
+    bool (*run)(struct op *op, CUcontext context);
+    int arg_count; /* of 64 bits each */
+};
+
+static bool fill(struct op *op, CUcontext context)
+{
+    uint32_t *words = memory_touch(op->args[0], op->args[1] * sizeof *words, context);
+    for (uint64_t i = 0; words && i < op->args[1]; i++)
+        words[i] = (uint32_t)(op->args[2] + i);
+    return true;
+}
+
+static bool check(struct op *op, CUcontext context)
+{
+    const uint32_t *words = memory_touch(op->args[0], op->args[1] * sizeof *words, context);
+    uint32_t *errors = memory_touch(op->args[3], sizeof *errors, context);
+    for (uint64_t i = 0; words && errors && i < op->args[1]; i++)
+        if (words[i] != (uint32_t)(op->args[2] + i))
+            ++*errors;
+    return true;
+}
+
+static bool hold(struct op *op, CUcontext context)
+{
+    _Atomic uint32_t *gate = memory_touch(op->args[0], 2 * sizeof *gate, context);
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    uint64_t now = (uint64_t)clock.tv_sec * 1000000000 + (uint64_t)clock.tv_nsec;
+    op->args[2] = op->args[2] ? op->args[2] : now + op->args[1];
+    if (!gate || gate[0])
+        return true;
+    gate[1] = now >= op->args[2];
+    return gate[1];
+}
+
+static struct CUfunc_st kernels[] = {{"fill", fill, 3}, {"check", check, 4}, {"hold", hold, 2}};
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    REQUIRE(module && image);
+    if (!strstr(image, ".entry"))
+        return CUDA_ERROR_INVALID_IMAGE;
+    *module = (CUmodule)image;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    ENTER();
+    REQUIRE(function && module && name);
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
+        if (strcmp(name, kernels[i].name) == 0 && strstr((const char *)module, name)) {
+            *function = &kernels[i];
+            return CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+static CUresult launch(CUfunction function, uint64_t threads, CUstream handle, void **params)
+{
+    struct stream *stream;
+    TRY(stream_resolve(handle, &stream));
+    REQUIRE(function && threads > 0 && params);
+    struct op op = {.kind = OP_KERNEL, .kernel = function->run};
+    for (int i = 0; i < function->arg_count; i++)
+        memcpy(&op.args[i], params[i], sizeof *op.args);
+    return stream_submit(stream, op);
+}
+
+BOTH_FLAVOURS(cuLaunchKernel,
+              (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+               unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared, CUstream stream,
+               void **params, void **extra),
+              shared > 49152 || extra
+                  ? CUDA_ERROR_INVALID_VALUE
+                  : launch(function, (uint64_t)grid_x *grid_y *grid_z *block_x *block_y *block_z,
+                           stream, params))
+
+/* Calls back into the program, which may call the driver, as the real one does. */
+CUresult cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction function,
+                                          CUoccupancyB2DSize shared_for, size_t shared, int limit)
+{
+    REQUIRE(grid && block && function);
+    *block = limit ? limit : 1024;
+    REQUIRE((shared_for ? shared_for(*block) : shared) <= 49152);
+    *grid = 132;
+    return CUDA_SUCCESS;
+}

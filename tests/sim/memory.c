@@ -1,0 +1,277 @@
+/* Allocations, copies, questions about pointers, and hints. */
+#include "sim.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void *tree;
+static struct memory *all;
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct memory *a = left;
+    const struct memory *b = right;
+    return a->base + a->size <= b->base ? -1 : b->base + b->size <= a->base;
+}
+
+static uint64_t charge_of(uint64_t size, enum memory_kind kind)
+{
+    uint64_t step = size > MIB ? 2 * MIB : 512;
+    return kind == PLAIN ? (size + step - 1) / step * step : 0;
+}
+
+struct memory *memory_create(uint64_t size, enum memory_kind kind, int device, CUcontext context)
+{
+    if (size > 4 * CARD_SIZE)
+        return NULL;
+    uint64_t charge = charge_of(size, kind);
+    if (charge > card_free(device))
+        pools_release(device, false);
+    if (!card_take(device, charge))
+        return NULL;
+    void *base =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED) {
+        card_give(device, charge);
+        return NULL;
+    }
+    struct memory *memory = malloc(sizeof *memory);
+    *memory = (struct memory){.base = (uintptr_t)base,
+                              .size = size,
+                              .kind = kind,
+                              .device = device,
+                              .context = context,
+                              .is_allocated = true,
+                              .is_usable = true};
+    tsearch(memory, &tree, compare_ranges);
+    DL_APPEND(all, memory);
+    return memory;
+}
+
+struct memory *memory_find(uint64_t address)
+{
+    struct memory **found = tfind(&(struct memory){.base = address, .size = 1}, &tree, compare_ranges);
+    return found ? *found : NULL;
+}
+
+void memory_destroy(struct memory *memory)
+{
+    tdelete(memory, &tree, compare_ranges);
+    DL_DELETE(all, memory);
+    munmap((void *)memory->base, memory->size);
+    card_give(memory->device, charge_of(memory->size, memory->kind));
+    if (memory->shared_fd)
+        close(memory->shared_fd);
+    free(memory);
+}
+
+void memory_end_context(CUcontext context)
+{
+    struct memory *memory;
+    struct memory *next;
+    DL_FOREACH_SAFE (all, memory, next)
+        if (memory->context == context)
+            memory_destroy(memory);
+}
+
+void *memory_touch(uint64_t address, uint64_t size, CUcontext context)
+{
+    const struct memory *memory = memory_find(address);
+    if (memory && memory->is_usable && address + size <= memory->base + memory->size &&
+        (memory->device == context->device || memory->kind == HOST))
+        return (void *)address;
+    context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    return NULL;
+}
+
+static CUresult allocate(CUdeviceptr *address, uint64_t size, enum memory_kind kind)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    TRY(check_unsafe_call());
+    REQUIRE(address && size > 0);
+    struct memory *memory = memory_create(size, kind, context->device, context);
+    if (!memory)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = memory->base;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
+{
+    return allocate(address, size, PLAIN);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
+{
+    REQUIRE(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST);
+    return allocate(address, size, MANAGED);
+}
+
+CUresult cuMemAllocHost_v2(void **address, size_t size)
+{
+    CUdeviceptr base;
+    TRY(allocate(&base, size, HOST));
+    *address = (void *)base;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address)
+{
+    ENTER();
+    TRY(check_unsafe_call());
+    if (address == 0)
+        return CUDA_SUCCESS;
+    struct memory *memory = memory_find(address);
+    REQUIRE(memory && memory->base == address && memory->is_allocated);
+    memory->is_allocated = false;
+    if (memory->context)
+        context_finish(memory->context);
+    pool_note_free(memory);
+    if (memory->kind == IN_GRAPH)
+        memory->is_usable = false;
+    else
+        memory_destroy(memory);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *address)
+{
+    return cuMemFree_v2((uintptr_t)address);
+}
+
+CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    if (free_bytes)
+        *free_bytes = card_free(context->device);
+    if (total_bytes)
+        *total_bytes = CARD_SIZE;
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy(void *to, const void *from, uint64_t device_address, size_t size)
+{
+    ENTER();
+    struct stream *legacy;
+    TRY(stream_resolve(NULL, &legacy));
+    TRY(stream_submit(legacy, (struct op){.kind = OP_WAIT}));
+    stream_finish(legacy);
+    TRY(legacy->context->fault);
+    const struct memory *memory = memory_find(device_address);
+    REQUIRE(memory && memory->is_usable && device_address + size <= memory->base + memory->size);
+    memcpy(to, from, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)
+{
+    return copy((void *)to, from, to, size);
+}
+
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size)
+{
+    return copy(to, (const void *)from, from, size);
+}
+
+static CUresult describe(void *value, CUpointer_attribute attribute, const struct memory *memory)
+{
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(unsigned *)value = memory->kind == MANAGED;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)value = memory->base;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)value = memory->size;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        *(CUmemoryPool *)value = memory->pool;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(CUcontext *)value = memory->context;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *)value = memory->device;
+        return CUDA_SUCCESS;
+    default:
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    ENTER();
+    const struct memory *memory = memory_find(address);
+    REQUIRE(memory && value);
+    return describe(value, attribute, memory);
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
+                                CUdeviceptr address)
+{
+    ENTER();
+    const struct memory *memory = memory_find(address);
+    for (unsigned i = 0; i < count; i++)
+        TRY(describe(values[i], attributes[i], memory ? memory : &(struct memory){0}));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr address)
+{
+    ENTER();
+    const struct memory *memory = memory_find(address);
+    if (!memory)
+        return CUDA_ERROR_NOT_FOUND;
+    if (base)
+        *base = memory->base;
+    if (size)
+        *size = memory->size;
+    return CUDA_SUCCESS;
+}
+
+static CUresult hint(CUdeviceptr address, size_t size, CUdevice device)
+{
+    if (device != CU_DEVICE_CPU)
+        TRY(check_device(device));
+    if (has_profile("no-hints"))
+        return CUDA_ERROR_INVALID_DEVICE;
+    const struct memory *memory = memory_find(address);
+    REQUIRE(memory && memory->kind == MANAGED && address + size <= memory->base + memory->size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUdevice device, CUstream stream)
+{
+    ENTER();
+    struct stream *resolved;
+    TRY(stream_resolve(stream, &resolved));
+    return hint(address, size, device);
+}
+
+CUresult cuMemAdvise_v2(CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location)
+{
+    ENTER();
+    REQUIRE(advice >= CU_MEM_ADVISE_SET_READ_MOSTLY);
+    return hint(address, size,
+                location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : CU_DEVICE_CPU);
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr wish,
+                             unsigned long long flags)
+{
+    ENTER();
+    REQUIRE(address && size % (2 * MIB) == 0 && (alignment & (alignment - 1)) == 0 && flags == 0);
+    void *base = mmap((void *)wish, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = (uintptr_t)base;
+    return CUDA_SUCCESS;
+}
