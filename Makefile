@@ -18,6 +18,7 @@ CUDA_HOME ?= /usr/local/cuda
 TRIPLET := $(shell $(CC) -print-multiarch)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 UNPACKED_LIBS := $(DEPS)/root/usr/lib/$(TRIPLET)
+JANSSON = $(firstword $(wildcard $(UNPACKED_LIBS)/libjansson.a) -ljansson)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	-Wno-format-nonliteral $(if $(CI),-Werror)
@@ -51,8 +52,7 @@ $(BUILD)/libcudafix.so: $(SHIM_OBJECTS) $(COMMON_OBJECTS)
 		-Wl,--gc-sections -o $@ $^ -Wl,--no-as-needed -ldl
 
 $(BUILD)/cudafix: $(CLI_OBJECTS) $(COMMON_OBJECTS)
-	$(call step,LD,$@) $(LINK) -Wl,--gc-sections -o $@ $^ \
-		$(firstword $(wildcard $(UNPACKED_LIBS)/libjansson.a) -ljansson)
+	$(call step,LD,$@) $(LINK) -Wl,--gc-sections -o $@ $^ $(JANSSON)
 
 $(SHIM_OBJECTS) $(COMMON_OBJECTS): OWN_FLAGS := -fvisibility=hidden -ffunction-sections
 

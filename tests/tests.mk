@@ -4,24 +4,80 @@ T := $(BUILD)/tests
 SIM := $(T)/sim/libcuda.so.1
 SIM_SOURCES := $(wildcard tests/sim/*.c)
 SUPPORT := $(call objects,tests/support/gpu.c)
+PROGRAMS := $(T)/e2e/programs
+PLUGINS := $(T)/e2e/plugins
 programs = $(patsubst tests/%.c,$(T)/%,$(wildcard $(1)))
-CONTRACT_TESTS := $(call programs,tests/contract/*.c)
 
-# No run path to the simulated driver: LD_LIBRARY_PATH chooses between it and the real one.
-CMOCKA := -L$(UNPACKED_LIBS) -Wl,-rpath,$(abspath $(UNPACKED_LIBS)) -lcmocka
-DRIVER_LIBS := $(SIM) -ldl
+UNIT_TESTS := $(call programs,tests/unit/*.c)
+DRIVER_TESTS := $(call programs,tests/contract/*.c tests/e2e/suites/*.c)
+BENCHMARKS := $(call programs,tests/bench/*.c)
+DEMO := $(SIM) $(PROGRAMS)/import $(PROGRAMS)/realm_way $(PLUGINS)/taichi_way.so \
+	$(PLUGINS)/pycuda_way.so
+FOR_ANY_DRIVER := $(DEMO) $(DRIVER_TESTS) $(PROGRAMS)/steps $(PROGRAMS)/stress
+FOR_SIMULATED_DRIVER := $(UNIT_TESTS) $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
+	$(addprefix $(PROGRAMS)/,lookups runtime-static runtime-shared) \
+	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so)
 
-$(BUILD)/obj/tests/%.o: OWN_FLAGS = -Itests -DSIM_VERSION=13000
-$(call objects,$(wildcard tests/contract/*.c tests/unit/*.c tests/e2e/suites/*.c)): | $(DEPS)/test.done
+.PHONY: demo test test-gpu bench test-programs
+RUN_TESTS = PATH="$$PATH:$(abspath $(DEPS)/root/usr/bin)" tests/run.sh $(BUILD)
+
+demo: all $(DEMO)
+	@tests/demo.sh $(BUILD)
+
+test-programs: all $(FOR_ANY_DRIVER) $(FOR_SIMULATED_DRIVER) $(BENCHMARKS)
+
+test: test-programs
+	@$(RUN_TESTS) simulated $(SANITIZE)
+
+test-gpu: all $(FOR_ANY_DRIVER)
+	@$(RUN_TESTS) real
+
+bench: all $(BENCHMARKS)
+	@tests/bench/run.sh $(BUILD)
 
 $(DEPS)/test.done: | $(DEPS)/build.done
 	@scripts/deps.sh test $(DEPS) && touch $@
 
-LINK_DRIVER = $(LINK) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic -o $@ $(filter %.o,$^)
+$(BUILD)/obj/tests/%.o: OWN_FLAGS = -Itests -DSIM_VERSION=13000
+$(patsubst $(T)/%,$(BUILD)/obj/tests/%.o,$(UNIT_TESTS) $(DRIVER_TESTS)): | $(DEPS)/test.done
+
+# A program has no run path to the simulated driver: LD_LIBRARY_PATH chooses it or the real one.
+# Lazy binding lets a program that names newer functions start on driver 418.
+link_test = @mkdir -p $(@D); $(if $(V),set -x;,printf '  %-4s %s\n' LD $@;) \
+	$(LINK) -Wl,-z,lazy $(1) -o $@ $(filter %.o %/libcuda.so.1,$^) $(LIBS) -ldl -lrt
+AS_DRIVER := -shared -Wl,-soname,libcuda.so.1,-Bsymbolic
+CMOCKA := -L$(UNPACKED_LIBS) -Wl,-rpath,$(abspath $(UNPACKED_LIBS)) -lcmocka
+CUDA_LIBS = $(firstword $(wildcard $(DEPS)/cuda/lib64 $(DEPS)/cuda/lib))
+
+$(T)/%: $(BUILD)/obj/tests/%.o
+	$(call link_test)
+
+$(T)/%.so: $(BUILD)/obj/tests/%.o
+	$(call link_test,-shared)
+
+$(UNIT_TESTS): $(COMMON_OBJECTS)
+$(UNIT_TESTS): private LIBS = $(CMOCKA) $(JANSSON)
+$(DRIVER_TESTS): private LIBS = $(CMOCKA)
+$(DRIVER_TESTS) $(BENCHMARKS) $(PROGRAMS)/steps $(PROGRAMS)/stress $(PLUGINS)/pycuda_way.so: \
+	$(SUPPORT) $(SIM)
+$(PROGRAMS)/steps: $(call objects,shim/common/units.c)
+$(PROGRAMS)/import: private LIBS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../plugins'
+$(PLUGINS)/linked.so: $(SIM)
+
+$(PROGRAMS)/runtime-static: private LIBS = $(CUDA_LIBS)/libcudart_static.a
+$(PROGRAMS)/runtime-shared: private LIBS = $(firstword $(wildcard $(CUDA_LIBS)/libcudart.so.*)) \
+	-Wl,-rpath,$(abspath $(CUDA_LIBS))
+$(PROGRAMS)/runtime-static $(PROGRAMS)/runtime-shared: $(call objects,tests/e2e/programs/runtime.c)
+	$(call link_test)
+
+$(PLUGINS)/linked-relro.so: tests/e2e/plugins/linked.c $(SIM)
+	$(call link_test,-shared -fPIC -fno-plt $(INCLUDES) -z relro -z now $<)
 
 $(SIM): $(call objects,$(SIM_SOURCES))
-	@mkdir -p $(@D)
-	$(call step,LD,$@) $(LINK_DRIVER)
+	$(call link_test,$(AS_DRIVER))
+
+$(T)/forwarder/libcuda.so.1: $(call objects,tests/e2e/plugins/forwarder.c)
+	$(call link_test,$(AS_DRIVER))
 
 $(BUILD)/obj/tests/sim/device-418.o: tests/sim/device.c | $(GENERATED)
 	@mkdir -p $(@D)
@@ -29,16 +85,4 @@ $(BUILD)/obj/tests/sim/device-418.o: tests/sim/device.c | $(GENERATED)
 
 $(T)/sim-418/libcuda.so.1: $(call objects,$(subst device.c,device-418.c,$(SIM_SOURCES))) \
 		tests/sim/driver-418.map
-	@mkdir -p $(@D)
-	$(call step,LD,$@) $(LINK_DRIVER) -Wl,--version-script=tests/sim/driver-418.map
-
-$(CONTRACT_TESTS): $(T)/%: $(BUILD)/obj/tests/%.o $(SUPPORT) $(SIM)
-	@mkdir -p $(@D)
-	$(call step,LD,$@) $(LINK) -o $@ $(filter %.o,$^) $(DRIVER_LIBS) $(CMOCKA)
-
-contract: $(CONTRACT_TESTS) $(T)/sim-418/libcuda.so.1
-LINKED := $(call programs,tests/bench/*.c tests/e2e/programs/stress.c)
-$(LINKED): $(T)/%: $(BUILD)/obj/tests/%.o $(SUPPORT) $(SIM)
-	@mkdir -p $(@D)
-	$(call step,LD,$@) $(LINK) -o $@ $(filter %.o,$^) $(DRIVER_LIBS)
-contract: $(LINKED)
+	$(call link_test,$(AS_DRIVER) -Xlinker --version-script=tests/sim/driver-418.map)

@@ -89,7 +89,9 @@ class Schema:
         for p in f.params:
             size = f"sizeof(*({p.c_type})0)" if p.is_output else "0"
             names = self._enum(p.enumerators)
-            self._params.append(f"{{{self._name(p.name)}, {names}, PARAM_{p.kind.name}, {size}, 0}}")
+            self._params.append(
+                f"{{{self._name(p.name)}, {names}, PARAM_{p.kind.name}, {size}, 0}}"
+            )
         flags = {
             "FUNCTION_TIMED": not knowledge.UNTIMED.fullmatch(f.family),
             "FUNCTION_PER_THREAD": f.name.endswith(("_ptsz", "_ptds")),

@@ -25,3 +25,13 @@ static inline unsigned hash_word(const void *key)
 
 #include <uthash.h>
 #include <utlist.h>
+
+/* uthash lets a chain reach ten entries, each a cache miss in a large table. After an add, this
+ * keeps the buckets ahead of the entries; without memory the table stays as it is. */
+#define HASH_KEEP_SPARSE(head)                                                                     \
+    do {                                                                                           \
+        int is_out_of_memory = 0;                                                                  \
+        if (HASH_COUNT(head) > (head)->hh.tbl->num_buckets / 2)                                    \
+            HASH_EXPAND_BUCKETS(hh, (head)->hh.tbl, is_out_of_memory);                             \
+        (void)is_out_of_memory;                                                                    \
+    } while (0)

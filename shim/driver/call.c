@@ -1,9 +1,6 @@
 /* Sends calls to the driver, through injection, and reads their arguments. */
 #include "driver/call.h"
 
-#include "driver/inject.h"
-#include "driver/library.h"
-
 #include <errno.h>
 
 static THREAD_LOCAL enum function forwarding = FUNCTION_COUNT;
@@ -25,18 +22,12 @@ static CUresult forward(enum function function, const uint64_t *args, invoker in
     return result;
 }
 
-CUresult driver_probe(enum function function, const uint64_t *args, invoker invoke)
+CUresult driver_forward(enum function function, const uint64_t *args, invoker invoke)
 {
     CUresult result = forward(function, args, invoke);
     if (result == CUDA_SUCCESS)
         inject_answer(function, args);
     return result;
-}
-
-CUresult driver_call(enum function function, const uint64_t *args, invoker invoke)
-{
-    int error = inject_error(function, args);
-    return error ? (CUresult)error : driver_probe(function, args, invoke);
 }
 
 CUresult call_issue(struct call *call)

@@ -4,6 +4,8 @@
 
 #include "common/fixes.h"
 #include "common/schema.h"
+#include "driver/inject.h"
+#include "driver/library.h"
 #include "generated/routes.h"
 
 /* Lives on the stack of the program's call. */
@@ -29,8 +31,23 @@ struct call {
  * that the driver lacks gives CUDA_ERROR_NOT_FOUND. */
 #define DRIVER(name, ...) route_##name(driver_call, ##__VA_ARGS__)
 #define PROBE(name, ...) route_##name(driver_probe, ##__VA_ARGS__)
-CUresult driver_call(enum function function, const uint64_t *args, invoker invoke);
-CUresult driver_probe(enum function function, const uint64_t *args, invoker invoke);
+
+/* To whatever is next in line, and with its answer as injection would have it. */
+CUresult driver_forward(enum function function, const uint64_t *args, invoker invoke);
+
+static inline CUresult driver_probe(enum function function, const uint64_t *args, invoker invoke)
+{
+    void *address = library_directs[function];
+    return LIKELY(address) && function != FN_cuDeviceGetAttribute
+               ? invoke(address, args)
+               : driver_forward(function, args, invoke);
+}
+
+static inline CUresult driver_call(enum function function, const uint64_t *args, invoker invoke)
+{
+    int error = inject_error(function, args);
+    return error ? (CUresult)error : driver_probe(function, args, invoke);
+}
 
 /* True when the next library in line is handing back the call that we gave it. That call is already
  * recorded, and must go to library_address. */

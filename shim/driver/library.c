@@ -16,6 +16,8 @@ static char path[PATH_MAX];
 static void *addresses[FUNCTION_COUNT];
 static void *nexts[FUNCTION_COUNT];
 
+_Atomic(void *) library_directs[FUNCTION_COUNT];
+
 /* WSL2's libcuda.so.1 loads a second library of that name. The first is the program's. */
 static bool bind_if_driver(const struct object *object, void *unused)
 {
@@ -28,6 +30,7 @@ static bool bind_if_driver(const struct object *object, void *unused)
         void *next = objects_find_next(function_name(function), false);
         addresses[function] = object_find_function(object, function_name(function));
         nexts[function] = next ? next : addresses[function];
+        library_directs[function] = nexts[function] == addresses[function] ? nexts[function] : NULL;
     }
     return true;
 }
@@ -54,6 +57,8 @@ bool library_unbind_if_closed(void)
     if (!is_bound || objects_visit(is_bound_driver, NULL))
         return false;
     is_bound = false;
+    for (size_t i = 0; i < FUNCTION_COUNT; i++)
+        library_directs[i] = NULL;
     return true;
 }
 

@@ -23,6 +23,10 @@ void *library_address(enum function function);
  * With no driver loaded, to whatever else defines the name, such as a stub that will load it. */
 void *library_next(enum function function);
 
+/* The same where that is the driver itself, and otherwise NULL: for paths that count nanoseconds.
+ */
+extern _Atomic(void *) library_directs[FUNCTION_COUNT] __attribute__((visibility("hidden")));
+
 /* The function that ADDRESS is in the driver, or FUNCTION_COUNT. ASKED is the name that was looked
  * up, and only chooses between functions that share the address. */
 enum function library_identify(const void *address, const char *asked);

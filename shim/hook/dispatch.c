@@ -39,7 +39,7 @@ static void choose_route(enum function function)
         return;
     if (settings.log == LOG_CALLS || inject_covers(function) || fixes_watch(function) ||
         books_watch(family) || family == FAMILY_cuGetProcAddress || family == FAMILY_cuInit ||
-        family == FAMILY_cuDeviceGetAttribute || address != library_next(function))
+        family == FAMILY_cuDeviceGetAttribute || !library_directs[function])
         is_watched[function] = true;
     else
         shortcuts[function] = address;

@@ -70,7 +70,18 @@ def bench_calls():
     ratio_row("The same on the stand-in", bare["one_stream"], stand_in["one_stream"], 0.6)
     ratio_row("The same on two streams", bare["two_streams"], stand_in["two_streams"], 0.6)
     (live,) = alternate("costs", [STAND_IN], "live", rounds=3)
-    ratio_row("Stand-in with 100,000 live blocks, against 100", live["live_100"], live["live_100000"], 2)
+    ratio_row(
+        "The same beside 100,000 live blocks, against 100",
+        live["beside_few"],
+        live["beside_many"],
+        2,
+    )
+    ratio_row(
+        "Replacing one of them at random, against one of 100",
+        live["among_few"],
+        live["among_many"],
+        2,
+    )
 
 
 def bench_waits():
@@ -79,7 +90,9 @@ def bench_waits():
         ("neighbour", 1, "one wait of 2 s", 2.1),
     ):
         bare, shim = alternate("waits", [BARE, SHIM], company, rounds=rounds)
-        what = "100 out-of-memory errors, " + ("alone" if company == "alone" else "beside a neighbour")
+        what = "100 out-of-memory errors, " + (
+            "alone" if company == "alone" else "beside a neighbour"
+        )
         added_row(what, bare["search"], shim["search"], "s", 1e9, target, limit)
     wake_ms = run("waits", SHIM, "wake")["wake"] / 1e6
     what = "From free memory to the waiting call's return, worst of 5"

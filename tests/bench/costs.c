@@ -6,10 +6,11 @@
 #include <string.h>
 
 #define BATCHES 15
+#define MOST_LIVE 100000
 
 static CUstream streams[2];
 static CUdeviceptr scratch;
-static CUdeviceptr *live;
+static CUdeviceptr live[MOST_LIVE];
 static size_t live_count;
 
 static void get_current(int round)
@@ -47,7 +48,8 @@ static void replace_live_block(int round)
 
 static int compare_times(const void *a, const void *b)
 {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 static void measure(const char *name, void (*operation)(int round), int rounds)
@@ -65,12 +67,12 @@ static void measure(const char *name, void (*operation)(int round), int rounds)
     printf("%s %.2f\n", name, (double)median / rounds);
 }
 
-static void measure_with_live_blocks(const char *name, size_t count)
+static void measure_with_live_blocks(const char *beside_name, const char *among_name, size_t count)
 {
-    live = realloc(live, count * sizeof *live);
-    while (live && live_count < count)
+    while (live_count < count)
         live[live_count++] = allocate_async(512, streams[0]);
-    measure(name, replace_live_block, 20000);
+    measure(beside_name, allocate_and_free, 5000);
+    measure(among_name, replace_live_block, 20000);
 }
 
 int main(int argc, char **argv)
@@ -80,8 +82,8 @@ int main(int argc, char **argv)
     streams[1] = new_stream();
     set_threshold(default_pool(), UINT64_MAX);
     if (argc > 1 && strcmp(argv[1], "live") == 0) {
-        measure_with_live_blocks("live_100", 100);
-        measure_with_live_blocks("live_100000", 100000);
+        measure_with_live_blocks("beside_few", "among_few", 100);
+        measure_with_live_blocks("beside_many", "among_many", MOST_LIVE);
         return EXIT_SUCCESS;
     }
     MUST(cuMemAlloc_v2(&scratch, 512));

@@ -57,7 +57,8 @@ TEST(the_first_version_fails_instead)
 TEST(a_version_newer_than_the_driver_is_invalid)
 {
     void *address;
-    assert_result(cuGetProcAddress_v2("cuInit", &address, 99000, 0, NULL), CUDA_ERROR_INVALID_VALUE);
+    assert_result(cuGetProcAddress_v2("cuInit", &address, 99000, 0, NULL),
+                  CUDA_ERROR_INVALID_VALUE);
 }
 
 int main(void)

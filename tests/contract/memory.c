@@ -203,7 +203,8 @@ int main(void)
         cmocka_unit_test(freeing_a_small_block_waits_too),
         cmocka_unit_test(an_event_is_not_ready_until_its_stream_has_passed_it),
         cmocka_unit_test(a_destroyed_streams_handle_comes_back),
-        cmocka_unit_test(a_primary_block_serves_another_context_and_outlives_it_and_its_own_blocks_do_not),
+        cmocka_unit_test(
+            a_primary_block_serves_another_context_and_outlives_it_and_its_own_blocks_do_not),
         cmocka_unit_test(allocating_querying_and_freeing_ruin_a_global_capture),
         cmocka_unit_test(in_relaxed_mode_they_do_not),
         cmocka_unit_test(asking_the_null_stream_about_a_blocking_capture_fails_and_does_no_harm),

@@ -168,7 +168,8 @@ TEST(max_size_is_a_limit_on_what_is_in_use_at_once)
     CUmemoryPool pool = create_pool(128 * MIB);
     CUdeviceptr refused = 0;
     CUdeviceptr first = allocate_from(pool, 96 * MIB);
-    assert_result(cuMemAllocFromPoolAsync(&refused, 64 * MIB, pool, NULL), CUDA_ERROR_OUT_OF_MEMORY);
+    assert_result(cuMemAllocFromPoolAsync(&refused, 64 * MIB, pool, NULL),
+                  CUDA_ERROR_OUT_OF_MEMORY);
     assert_ok(cuMemFreeAsync(first, NULL));
     assert_ok(cuMemFreeAsync(allocate_from(pool, 128 * MIB), NULL));
     assert_in_range(pool_figure(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH), 0, 128 * MIB);
@@ -217,7 +218,8 @@ TEST(a_pointer_knows_its_pool_and_its_size)
     assert_ok(cuMemGetAddressRange_v2(&base, &size, address + 8));
     assert_int_equal(base, address);
     assert_int_equal(size, 3 * MIB);
-    CUpointer_attribute both[] = {CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+    CUpointer_attribute both[] = {CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                                  CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
     pool = NULL;
     size = 0;
     assert_ok(cuPointerGetAttributes(2, both, (void *[]){&size, &pool}, address));
@@ -264,6 +266,8 @@ TEST(managed_memory_cannot_be_freed_in_stream_order)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        /* First: after the others, driver 580 itself crashes in it. */
+        cmocka_unit_test(pool_memory_outlives_the_context_that_asked_for_it),
         cmocka_unit_test(nothing_is_a_null_pointer_which_can_be_freed),
         cmocka_unit_test(a_second_free_is_invalid),
         cmocka_unit_test(without_a_context_allocation_says_so),
@@ -272,14 +276,14 @@ int main(void)
         cmocka_unit_test(another_stream_does_not_get_memory_before_its_free_has_run),
         cmocka_unit_test(the_per_thread_flavour_frees_on_the_per_thread_stream),
         cmocka_unit_test(attributes_start_as_documented_and_read_back),
-        cmocka_unit_test(the_figures_follow_use_and_a_reset_high_water_mark_starts_from_the_present),
+        cmocka_unit_test(
+            the_figures_follow_use_and_a_reset_high_water_mark_starts_from_the_present),
         cmocka_unit_test(idle_memory_goes_back_above_the_threshold_and_on_trim),
         cmocka_unit_test(max_size_is_a_limit_on_what_is_in_use_at_once),
         cmocka_unit_test(the_current_pool_serves_until_it_is_destroyed_and_its_memory_outlives_it),
         cmocka_unit_test(the_default_pool_is_the_same_by_location),
         cmocka_unit_test(a_pointer_knows_its_pool_and_its_size),
         cmocka_unit_test(a_pools_own_device_always_has_access),
-        cmocka_unit_test(pool_memory_outlives_the_context_that_asked_for_it),
         cmocka_unit_test(managed_memory_cannot_be_freed_in_stream_order),
     };
     primary = gpu_start();

@@ -1,4 +1,5 @@
-/* IPC handles. Exporting moves an allocation's contents into a file that a peer maps through /proc. */
+/* IPC handles. Exporting moves an allocation's contents into a file that a peer maps through /proc.
+ */
 #include "sim.h"
 
 #include <fcntl.h>
@@ -18,8 +19,8 @@ struct handle {
 
 static bool map_file(const struct memory *memory, int fd)
 {
-    return mmap((void *)memory->base, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
-                0) != MAP_FAILED;
+    return mmap((void *)memory->base, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                fd, 0) != MAP_FAILED;
 }
 
 /* Only pages that were ever touched, since a program may export most of a card. */

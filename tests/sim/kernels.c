@@ -83,8 +83,8 @@ static CUresult launch(CUfunction function, uint64_t threads, CUstream handle, v
 
 BOTH_FLAVOURS(cuLaunchKernel,
               (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-               unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared, CUstream stream,
-               void **params, void **extra),
+               unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+               CUstream stream, void **params, void **extra),
               shared > 49152 || extra
                   ? CUDA_ERROR_INVALID_VALUE
                   : launch(function, (uint64_t)grid_x *grid_y *grid_z *block_x *block_y *block_z,

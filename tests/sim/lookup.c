@@ -13,9 +13,18 @@ CUresult cuFromTheFuture(int *answer)
     return CUDA_SUCCESS;
 }
 
-#define FIRST(name, since) {#name, since, (void *)name, (void *)name}
-#define LATER(name, suffix, since) {#name, since, (void *)name##suffix, (void *)name##suffix}
-#define STREAMED(name, since) {#name, since, (void *)name, (void *)name##_ptsz}
+#define FIRST(name, since)                                                                         \
+    {                                                                                              \
+#name, since, (void *)name, (void *)name                                                   \
+    }
+#define LATER(name, suffix, since)                                                                 \
+    {                                                                                              \
+#name, since, (void *)name##suffix, (void *)name##suffix                                   \
+    }
+#define STREAMED(name, since)                                                                      \
+    {                                                                                              \
+#name, since, (void *)name, (void *)name##_ptsz                                            \
+    }
 
 /* A name's versions, newest first. */
 static const struct {
@@ -24,30 +33,18 @@ static const struct {
     void *legacy;
     void *per_thread;
 } functions[] = {
-    LATER(cuGetProcAddress, _v2, 12000),
-    FIRST(cuGetProcAddress, 11030),
-    LATER(cuCtxCreate, _v4, 12050),
-    LATER(cuCtxCreate, _v3, 11040),
-    LATER(cuCtxCreate, _v2, 3020),
-    FIRST(cuInit, 2000),
-    FIRST(cuDriverGetVersion, 2020),
-    FIRST(cuDeviceGet, 2000),
-    FIRST(cuDeviceGetCount, 2000),
-    FIRST(cuDeviceGetAttribute, 2000),
-    LATER(cuDeviceTotalMem, _v2, 3020),
-    FIRST(cuDevicePrimaryCtxRetain, 7000),
-    LATER(cuCtxPushCurrent, _v2, 4000),
-    FIRST(cuCtxGetCurrent, 4000),
-    LATER(cuMemAlloc, _v2, 3020),
-    LATER(cuMemFree, _v2, 3020),
-    LATER(cuMemGetInfo, _v2, 3020),
-    LATER(cuMemcpyHtoD, _v2, 3020),
-    LATER(cuMemcpyDtoH, _v2, 3020),
-    FIRST(cuIpcGetMemHandle, 4010),
-    STREAMED(cuMemAllocAsync, 11020),
-    STREAMED(cuMemFreeAsync, 11020),
-    STREAMED(cuStreamSynchronize, 2000),
-    STREAMED(cuLaunchKernel, 4000),
+    LATER(cuGetProcAddress, _v2, 12000), FIRST(cuGetProcAddress, 11030),
+    LATER(cuCtxCreate, _v4, 12050),      LATER(cuCtxCreate, _v3, 11040),
+    LATER(cuCtxCreate, _v2, 3020),       FIRST(cuInit, 2000),
+    FIRST(cuDriverGetVersion, 2020),     FIRST(cuDeviceGet, 2000),
+    FIRST(cuDeviceGetCount, 2000),       FIRST(cuDeviceGetAttribute, 2000),
+    LATER(cuDeviceTotalMem, _v2, 3020),  FIRST(cuDevicePrimaryCtxRetain, 7000),
+    LATER(cuCtxPushCurrent, _v2, 4000),  FIRST(cuCtxGetCurrent, 4000),
+    LATER(cuMemAlloc, _v2, 3020),        LATER(cuMemFree, _v2, 3020),
+    LATER(cuMemGetInfo, _v2, 3020),      LATER(cuMemcpyHtoD, _v2, 3020),
+    LATER(cuMemcpyDtoH, _v2, 3020),      FIRST(cuIpcGetMemHandle, 4010),
+    STREAMED(cuMemAllocAsync, 11020),    STREAMED(cuMemFreeAsync, 11020),
+    STREAMED(cuStreamSynchronize, 2000), STREAMED(cuLaunchKernel, 4000),
     FIRST(cuFromTheFuture, 2000),
 };
 
@@ -62,8 +59,9 @@ CUresult cuGetProcAddress_v2(const char *name, void **address, int version, cuui
             continue;
         found = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
         if (version >= functions[i].since)
-            *address = flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? functions[i].per_thread
-                                                                             : functions[i].legacy;
+            *address = flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+                           ? functions[i].per_thread
+                           : functions[i].legacy;
     }
     if (status)
         *status = *address ? CU_GET_PROC_ADDRESS_SUCCESS : found;

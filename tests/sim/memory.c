@@ -32,8 +32,8 @@ struct memory *memory_create(uint64_t size, enum memory_kind kind, int device, C
         pools_release(device, false);
     if (!card_take(device, charge))
         return NULL;
-    void *base =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) {
         card_give(device, charge);
         return NULL;
@@ -53,7 +53,8 @@ struct memory *memory_create(uint64_t size, enum memory_kind kind, int device, C
 
 struct memory *memory_find(uint64_t address)
 {
-    struct memory **found = tfind(&(struct memory){.base = address, .size = 1}, &tree, compare_ranges);
+    struct memory **found =
+        tfind(&(struct memory){.base = address, .size = 1}, &tree, compare_ranges);
     return found ? *found : NULL;
 }
 
@@ -256,7 +257,8 @@ CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUdevice device, C
     return hint(address, size, device);
 }
 
-CUresult cuMemAdvise_v2(CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location)
+CUresult cuMemAdvise_v2(CUdeviceptr address, size_t size, CUmem_advise advice,
+                        CUmemLocation location)
 {
     ENTER();
     REQUIRE(advice >= CU_MEM_ADVISE_SET_READ_MOSTLY);
@@ -269,7 +271,8 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment
 {
     ENTER();
     REQUIRE(address && size % (2 * MIB) == 0 && (alignment & (alignment - 1)) == 0 && flags == 0);
-    void *base = mmap((void *)wish, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *base =
+        mmap((void *)wish, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
         return CUDA_ERROR_OUT_OF_MEMORY;
     *address = (uintptr_t)base;

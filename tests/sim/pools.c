@@ -125,7 +125,8 @@ static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, C
     TRY(stream_submit(stream, (struct op){.kind = OP_WAIT}));
     if (!stream->capture)
         TRY(grow(pool, size));
-    struct memory *memory = memory_create(size, stream->capture ? IN_GRAPH : POOLED, pool->device, NULL);
+    struct memory *memory =
+        memory_create(size, stream->capture ? IN_GRAPH : POOLED, pool->device, NULL);
     if (!memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
     *address = memory->base;
@@ -165,7 +166,8 @@ BOTH_FLAVOURS(cuMemAllocAsync, (CUdeviceptr * address, size_t size, CUstream str
 BOTH_FLAVOURS(cuMemAllocFromPoolAsync,
               (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream),
               pool ? allocate(address, size, pool, stream) : CUDA_ERROR_INVALID_VALUE)
-BOTH_FLAVOURS(cuMemFreeAsync, (CUdeviceptr address, CUstream stream), free_in_order(address, stream))
+BOTH_FLAVOURS(cuMemFreeAsync, (CUdeviceptr address, CUstream stream),
+              free_in_order(address, stream))
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device)
 {
@@ -180,7 +182,8 @@ CUresult cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice device)
 }
 
 #if HAS_POOLS_BY_LOCATION
-CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
+CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location,
+                                CUmemAllocationType type)
 {
     REQUIRE(location->type == CU_MEM_LOCATION_TYPE_DEVICE && type == CU_MEM_ALLOCATION_TYPE_PINNED);
     return cuDeviceGetDefaultMemPool(pool, location->id);
@@ -247,8 +250,8 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute,
     REQUIRE(value && attribute >= 1);
     uint64_t number = 0;
     memcpy(&number, value, size_of_attribute(attribute));
-    bool is_high =
-        attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH || attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH;
+    bool is_high = attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH ||
+                   attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH;
     REQUIRE(is_high ? number == 0 : attribute <= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
     pool->values[attribute] = is_high ? pool->values[attribute - 1] : number;
     return CUDA_SUCCESS;
@@ -274,8 +277,9 @@ CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLo
     ENTER();
     TRY(check_pool(pool));
     TRY(check_device(location->id));
-    *flags = location->id == pool->device || pool->is_open_to_peer ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-                                                                   : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    *flags = location->id == pool->device || pool->is_open_to_peer
+                 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                 : CU_MEM_ACCESS_FLAGS_PROT_NONE;
     return CUDA_SUCCESS;
 }
 

@@ -106,9 +106,9 @@ struct stream {
     }                                                                                              \
     CUresult name##_ptsz params                                                                    \
     {                                                                                              \
-        ENTER(); \
-        stream = stream ? stream : CU_STREAM_PER_THREAD; \
-        return body; \
+        ENTER();                                                                                   \
+        stream = stream ? stream : CU_STREAM_PER_THREAD;                                           \
+        return body;                                                                               \
     }
 
 /* device.c */

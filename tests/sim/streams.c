@@ -25,7 +25,8 @@ static CUevent events;
 static struct stream *create_stream(CUcontext context, bool is_blocking)
 {
     struct stream *stream = malloc(sizeof *stream);
-    *stream = (struct stream){.context = context, .is_blocking = is_blocking, .older = newest_stream};
+    *stream =
+        (struct stream){.context = context, .is_blocking = is_blocking, .older = newest_stream};
     DL_PREPEND(streams, stream);
     return newest_stream = stream;
 }

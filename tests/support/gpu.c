@@ -140,7 +140,8 @@ uint64_t free_memory(void)
 size_t fill_card(CUdeviceptr fillers[MOST_FILLERS], uint64_t leave)
 {
     size_t count = 0;
-    for (uint64_t room; count < MOST_FILLERS && (room = saturating_sub(free_memory(), leave)) >= 4 * MIB;)
+    for (uint64_t room;
+         count < MOST_FILLERS && (room = saturating_sub(free_memory(), leave)) >= 4 * MIB;)
         MUST(cuMemAlloc_v2(&fillers[count++], (room - room / 8) / (2 * MIB) * (2 * MIB)));
     return count;
 }

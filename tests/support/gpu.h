@@ -11,8 +11,8 @@ void must(CUresult result, const char *call, const char *file, int line);
 /* Starts the driver, makes device 0's primary context current, and loads the kernels. */
 CUcontext gpu_start(void);
 
-/* Loads the kernels into the current context, and returns those that they replace. They are run once,
- * since loading one lazily waits for the device. */
+/* Loads the kernels into the current context, and returns those that they replace. They are run
+ * once, since loading one lazily waits for the device. */
 struct kernels {
     CUfunction fill;
     CUfunction check;
@@ -44,7 +44,8 @@ CUstream new_stream(void); /* non-blocking */
 CUdeviceptr allocate_async(uint64_t size, CUstream stream);
 uint64_t free_memory(void);
 
-/* Allocates the card until less than 4 MiB beyond LEAVE is free. Returns how many blocks it took. */
+/* Allocates the card until less than 4 MiB beyond LEAVE is free. Returns how many blocks it took.
+ */
 #define MOST_FILLERS 64
 size_t fill_card(CUdeviceptr fillers[MOST_FILLERS], uint64_t leave);
 

@@ -150,8 +150,8 @@ void allocate_on_failure(struct call *call)
     struct allocation_call own;
     CUresult result = begin(call, &own);
     if (result != CUDA_SUCCESS) {
-        /* The runtime makes its context when it gets 201, which an injected refusal has hidden. */
-        if (result == CUDA_ERROR_INVALID_CONTEXT)
+        /* The stream's own trouble says more: the runtime makes its context when it gets 201. */
+        if (!is_pool_refusal(result))
             call_answer(call, FIX_POOL, result);
         return;
     }

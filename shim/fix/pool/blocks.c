@@ -85,10 +85,12 @@ struct block *block_create(struct pool *pool, CUdeviceptr address, uint64_t capa
     *block =
         (struct block){.address = address, .capacity = capacity, .pool = pool, .context = context};
     HASH_ADD(hh, blocks, address, sizeof address, block);
-    if (HASH_WAS_ADDED(block))
-        return block;
-    free(block);
-    return NULL;
+    if (!HASH_WAS_ADDED(block)) {
+        free(block);
+        return NULL;
+    }
+    HASH_KEEP_SPARSE(blocks);
+    return block;
 }
 
 void block_mark_freed(struct block *block, struct lane *lane)

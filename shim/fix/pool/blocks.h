@@ -14,7 +14,6 @@ enum block_state {
 struct graph_use;
 
 struct block {
-    CUdeviceptr address;
     uint64_t capacity;
     uint64_t size; /* counted as used; 0 while idle */
     struct pool *pool;
@@ -29,6 +28,7 @@ struct block {
     struct block *prev, *next;
     unsigned hold_count;      /* while held, it is neither reused nor given back */
     struct graph_use *origin; /* in the graph that allocates it, while that exists */
+    CUdeviceptr address;      /* beside its hash handle, which a look-up reads with it */
     UT_hash_handle hh;
 };
 

@@ -1,5 +1,6 @@
 /* Random allocations, frees, streams and events on several threads, with a pattern in every block:
- * stress SEED OPERATIONS. Memory that two users share by mistake shows as a wrong word or a fault. */
+ * stress SEED OPERATIONS. Memory that two users share by mistake shows as a wrong word or a fault.
+ */
 #include "support/gpu.h"
 
 #include <pthread.h>

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Runs every linter, given the compiler's flags; or, with --format, rewrites the formatting.
+set -uo pipefail
+
+python=${PYTHON:-python3}
+mapfile -t c_files < <(find shim cli tests scripts -name '*.[ch]' -o -name '*.cu')
+mapfile -t shell_files < <(find .ci/run scripts tests -name run -o -name '*.sh' -o -name '*.ba[st][hs]')
+export RUFF_NO_CACHE=true
+
+if [[ $1 == --format ]]; then
+    clang-format -i "${c_files[@]}" && "$python" -m ruff format --quiet scripts tests
+    exit
+fi
+
+status=0
+check() {
+    echo "lint: $1"
+    "${@:2}" || status=1
+}
+
+tidy() {
+    printf '%s\n' "${c_files[@]}" | grep '\.c$' |
+        xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -DSIM_VERSION=13000 "$@" \
+            2> >(grep -v 'warnings\? generated' >&2)
+}
+
+check layers "$python" scripts/check_layers.py
+check clang-format clang-format --dry-run -Werror "${c_files[@]}"
+check shellcheck shellcheck --shell=bash --external-sources "${shell_files[@]}"
+check ruff "$python" -m ruff check --quiet scripts tests
+check "ruff format" "$python" -m ruff format --check --quiet scripts tests
+check mypy "$python" -m mypy --strict --no-error-summary --cache-dir=build/mypy \
+    --ignore-missing-imports scripts/*.py scripts/wrappers/*.py
+echo "lint: clang-tidy"
+tidy "$@" || status=1
+exit "$status"

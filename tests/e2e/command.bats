@@ -1,0 +1,163 @@
+# The cudafix command.
+
+load ../support/helpers
+
+record() {
+    shim "$STEPS" init gl alloc=1M alloc=0
+    cp traces/*.jsonl trace.jsonl
+    "$CUDAFIX" show trace.jsonl >expected
+}
+
+@test "run preloads the shim, with flags as settings" {
+    bare "$CUDAFIX" run --fixes none --fixes gl-context --inject cuInit:error=1:when=1 \
+        --dir=traces -- "$STEPS" init init gl
+    printed "init 1 init 0 gl 0"
+    traced 'header["settings"]["fixes"] == ["gl-context"]'
+}
+
+@test "run passes on input, the exit status and death by signal" {
+    bare "$CUDAFIX" run "$STEPS" exit=9
+    exited 9
+    bare "$CUDAFIX" run "$STEPS" raise=15
+    exited 143
+    [[ $(echo 1234 | "$CUDAFIX" run "$STEPS" load=/dev/stdin) == "load 1" ]]
+}
+
+@test "run adds to an existing preload" {
+    bare LD_PRELOAD="$PLUGINS/quota.so" ASAN_OPTIONS=verify_asan_link_order=0 \
+        "$CUDAFIX" run "$STEPS" start alloc=2G
+    printed "alloc 800"
+    traced
+}
+
+@test "run exits with 125, 126 and 127 as env does" {
+    run -127 "$CUDAFIX" run no-such-command
+    run -126 "$CUDAFIX" run "$PWD"
+    cp "$CUDAFIX" alone
+    run -125 ./alone run true
+    printed "libcudafix.so is neither in"
+}
+
+@test "run refuses each bad flag and setting with status 2, and runs nothing" {
+    for flag in fixes wait headroom keep ring dump log inject; do
+        bare "$CUDAFIX" run "--$flag" nonsense touch ran
+        exited 2
+        said "cudafix: --$flag: " nonsense
+    done
+    bare CUDAFIX_WIAT=1 "$CUDAFIX" run touch ran
+    said "CUDAFIX_WIAT: no such setting"
+    bare "$CUDAFIX" run --nonsense touch ran
+    said "no flag is called '--nonsense'"
+    bare "$CUDAFIX" run --wait
+    said "--wait needs a value"
+    run -2 "$CUDAFIX" run
+    [[ ! -e ran ]]
+}
+
+@test "help, version, fixes and path" {
+    for verb in run show fixes path; do
+        bare "$CUDAFIX" "$verb" --help
+        printed "Usage: cudafix $verb"
+    done
+    run -2 "$CUDAFIX" nonsense
+    run -0 "$CUDAFIX" --version
+    run -0 "$CUDAFIX" fixes
+    [[ $output == *"pool-always      off"* ]]
+    ln -s "$CUDAFIX" link
+    [[ $(./link path) == "$SHIM" ]]
+}
+
+@test "show prints findings and calls, and --summary counts them" {
+    record
+    run "$CUDAFIX" show
+    printed "# gl-context (1x): repaired cuGLCtxCreate" "cuInit(Flags=0) = CUDA_SUCCESS" \
+        "(driver: CUDA_ERROR_OPERATING_SYSTEM) (fix: gl-context)" "# 4 calls, 0 dropped; exit 0"
+    run "$CUDAFIX" show --summary trace.jsonl
+    printed "2        1  cuMemAlloc_v2"
+}
+
+@test "show without a path takes the whole newest run, and a folder every trace" {
+    record
+    "$CUDAFIX" run "$STEPS" init fork=1
+    [[ $("$CUDAFIX" show | grep -c '^# steps, pid') == 2 ]]
+    [[ $("$CUDAFIX" show traces | grep -c '^# steps, pid') == 3 ]]
+    bare CUDAFIX_DIR=nowhere "$CUDAFIX" show
+    exited 1
+    said "no traces in"
+}
+
+@test "show prefers a ring to its earlier dump" {
+    shim "$STEPS" start async=1M export alloc=4321 raise=9
+    for path in traces traces/*.jsonl; do
+        [[ $("$CUDAFIX" show "$path" | grep -c bytesize=4321) == 1 ]]
+    done
+    [[ $("$CUDAFIX" show traces/* | grep -c bytesize=4321) == 1 ]]
+}
+
+@test "show merges threads by time" {
+    shim "$STEPS" init threads-in-turn=1 alloc=1M
+    [[ $("$CUDAFIX" show | grep -o 'cu[A-Z][A-Za-z]*' | uniq | xargs) == "cuInit cuDeviceGet cuMemAlloc" ]]
+}
+
+@test "a trace that went through Windows or a paste reads the same" {
+    record
+    { printf '\xef\xbb\xbf'; sed 's/$/\r\n/' trace.jsonl; } | head -c -3 >pasted
+    "$CUDAFIX" show pasted | diff - expected
+    sed '1a{"type":"later","new":1}' trace.jsonl | "$CUDAFIX" show - | diff - expected
+    cat pasted <(echo) pasted | "$CUDAFIX" show - | diff - <(cat expected expected)
+}
+
+@test "a trace that is cut short gives what it has, with a warning" {
+    record
+    head -c -20 trace.jsonl >short
+    bare "$CUDAFIX" show short
+    exited 0
+    printed CUDA_ERROR_INVALID_VALUE
+    said "short: warning: the trace is cut short"
+}
+
+@test "anything else is refused with its file, line and cause" {
+    record
+    refused() { bare "$CUDAFIX" show bad && exited 1 && said "cudafix: bad$1"; }
+    refused ": No such file"
+    : >bad && refused ": not a cudafix trace: it is empty"
+    echo hello >bad && refused ":1: not a cudafix trace"
+    tail -n +2 trace.jsonl >bad && refused ":1: not a cudafix trace: it does not start with a header"
+    sed '3s/{/</' trace.jsonl >bad && refused ":3: not JSON"
+    sed '1s/"format":1/"format":2/' trace.jsonl >bad && refused ":1: the trace has a newer format"
+    iconv -t UTF-16 trace.jsonl >bad && refused ":1: the file is UTF-16"
+    ln -sf /dev/zero bad && refused ":1: the line is longer than the limit"
+}
+
+@test "text from a trace cannot drive the terminal" {
+    record
+    sed 's/"steps"/"\\u001b[2J"/; s/"cuInit"/"\\u009b\\n"/' trace.jsonl >hostile
+    run "$CUDAFIX" show hostile
+    printed '# \x1b[2J, pid' '\xc2\x9b\x0a(Flags=0)'
+}
+
+@test "a damaged ring is read or refused, never a crash" {
+    shim CUDAFIX_RING=64K "$STEPS" start gl calls=300 raise=9
+    "$PYTHON" - "$CUDAFIX" traces/*.ring <<'PYTHON'
+import random, subprocess, sys
+original = open(sys.argv[2], "rb").read()
+spots = [at for at, byte in enumerate(original) if byte]
+random.seed(1)
+statuses = set()
+for _ in range(150):
+    ring = bytearray(original[: random.choice([None, None, None, random.choice(spots)])])
+    for at in random.sample(random.choice([spots[:60], spots[-4000:], spots]), 3):
+        ring[at : at + 1] = random.randbytes(1)
+    open("damaged.ring", "wb").write(ring)
+    shown = subprocess.run([sys.argv[1], "show", "damaged.ring"], capture_output=True)
+    assert all(line.startswith(b"cudafix: ") for line in shown.stderr.splitlines()), shown.stderr
+    statuses.add(shown.returncode)
+assert statuses == {0, 1}, statuses
+PYTHON
+}
+
+@test "the stored format-1 trace and ring open, whole" {
+    gzip -dc "$TESTS/fixtures/format-1.ring.gz" >stored.ring
+    "$CUDAFIX" show stored.ring | diff - "$TESTS/fixtures/format-1.ring.txt"
+    "$CUDAFIX" show "$TESTS/fixtures/format-1.jsonl" | diff - "$TESTS/fixtures/format-1.txt"
+}

@@ -1,0 +1,16 @@
+# The shape of the library that ships. Sanitized builds have another, so they leave this out.
+
+load ../support/helpers
+
+@test "it exports the headers' functions, its libc hooks and nothing else" {
+    sed -n 's/^    FN_\(.*\),$/\1/p' "$BUILD/generated/functions.h" >expected
+    printf '%s\n' dlopen dlsym _exit _Exit __asan_default_options >>expected
+    nm -D --defined-only --format=just-symbols "$SHIM" | sort | diff - <(sort expected)
+    grep -qx cuVDPAUGetDevice expected
+    grep -qx cuMemcpyHtoD_v2_ptds expected
+}
+
+@test "it needs only glibc" {
+    readelf -d "$SHIM" | grep NEEDED >needed
+    run ! grep -vE 'lib(c|dl|pthread)\.so|ld-linux' needed
+}

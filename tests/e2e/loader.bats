@@ -1,0 +1,62 @@
+# Loads that AddressSanitizer's own dlopen hook forbids or changes, so they run only without it.
+
+load ../support/helpers
+
+# every_call_is_caught IMPORT_ARGUMENTS...
+every_call_is_caught() {
+    shim "$PROGRAMS/import" "$@"
+    printed "13000 13000 13000 13000"
+    said_nothing
+    traced 'len(named("cuDriverGetVersion")) == 4' 'len(named("cuInit")) == 1'
+}
+
+@test "a deep-bound library, bound at once or lazily" {
+    every_call_is_caught deep "$PLUGINS/linked.so"
+    every_call_is_caught deep-lazy "$PLUGINS/linked.so"
+}
+
+@test "a deep-bound library with full RELRO and no PLT" {
+    every_call_is_caught deep "$PLUGINS/linked-relro.so"
+}
+
+@test "a deep-bound library found by the caller's run path or \$ORIGIN" {
+    every_call_is_caught deep linked.so
+    # shellcheck disable=SC2016 # the loader expands it
+    every_call_is_caught deep '$ORIGIN/../plugins/linked.so'
+}
+
+@test "dlopen still searches the caller's run path" {
+    every_call_is_caught local linked.so
+}
+
+@test "a deep-bound load that fails keeps its dlerror" {
+    shim "$PROGRAMS/import" deep ./missing.so
+    printed "./missing.so: cannot open shared object file:"
+}
+
+@test "Taichi's way: deep-bound, libcuda.so, and 801 injected" {
+    export CUDAFIX_INJECT=cuMemAllocAsync:error=801
+    shim CUDAFIX_FIXES=-pool "$PROGRAMS/import" deep "$PLUGINS/taichi_way.so"
+    said "cuMemAllocAsync failed with error 801"
+    shim "$PROGRAMS/import" deep "$PLUGINS/taichi_way.so"
+    printed "1 + 2 = 3"
+}
+
+@test "a program built with AddressSanitizer still starts" {
+    echo 'int main(void) { return 7; }' | "${CC:-cc}" -fsanitize=address -x c -o sanitized -
+    shim ./sanitized
+    exited 7
+}
+
+@test "a program without CUDA runs as it would, and leaves nothing" {
+    shim CUDAFIX_WAIT=bad "$PYTHON" -c 'import ctypes, subprocess; subprocess.run("echo ok", shell=True)'
+    printed ok
+    said_nothing
+    file_count '*' 0
+}
+
+@test "make demo shows each failure, and then its repair" {
+    run "$TESTS/demo.sh" "$BUILD"
+    exited 0
+    printed "1 + 2 = 3" "and read back 42" "the kernel wrote 1255"
+}

@@ -1,0 +1,309 @@
+/* A client linked against the driver, which does what its arguments say: steps start alloc=1G free.
+ * It prints "step result" for each, and goes on after a failure. */
+#include "common/units.h"
+#include "support/gpu.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char *text;   /* after the step's = */
+static uint64_t number;    /* the same, where it is a size */
+static CUdeviceptr latest; /* allocation */
+static CUcontext context;
+static CUmemoryPool pool;
+static CUipcMemHandle handle;
+
+static long compute_in(CUdeviceptr address)
+{
+    fill(address, 256, 77, NULL);
+    check(address, 256, 77, NULL);
+    return take_errors();
+}
+
+static long retain(void)
+{
+    CUresult result = cuDevicePrimaryCtxRetain(&context, (int)number);
+    return result ? result : cuCtxSetCurrent(context);
+}
+
+static long is_current(void)
+{
+    CUcontext current = NULL;
+    cuCtxGetCurrent(&current);
+    return current && current == context;
+}
+
+static long read_attribute(void)
+{
+    int value = -1;
+    cuDeviceGetAttribute(&value, (CUdevice_attribute)number, 0);
+    return value;
+}
+
+static long total_mib(void)
+{
+    size_t total = 0;
+    cuDeviceTotalMem_v2(&total, 0);
+    return (long)(total / MIB);
+}
+
+static long only_free_mib(void)
+{
+    size_t free_bytes = 0;
+    cuMemGetInfo_v2(&free_bytes, NULL);
+    return (long)(free_bytes / MIB);
+}
+
+static long create_pool(void)
+{
+    CUmemPoolProps props = pool_props(number);
+    return cuMemPoolCreate(&pool, &props);
+}
+
+static long open_to_peer(void)
+{
+    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 1},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return cuMemPoolSetAccess(pool, &access, 1);
+}
+
+static long transfer_handle(bool writes)
+{
+    int fd = open(text, writes ? O_WRONLY | O_CREAT : O_RDONLY, 0600);
+    ssize_t length = writes ? write(fd, &handle, sizeof handle) : read(fd, &handle, sizeof handle);
+    close(fd);
+    return length != sizeof handle;
+}
+
+static void *make_calls(void *count)
+{
+    CUcontext current;
+    for (uintptr_t i = 0; i < (uintptr_t)count; i++)
+        cuCtxGetCurrent(&current);
+    return NULL;
+}
+
+/* Each call has its number in its argument, so a trace shows order and gaps. */
+static void *make_numbered_calls(void *count)
+{
+    CUdevice device;
+    for (uintptr_t i = 0; i < (uintptr_t)count; i++)
+        cuDeviceGet(&device, (int)i);
+    return NULL;
+}
+
+static long run_threads(uint64_t count, void *(*body)(void *), uintptr_t calls, bool at_once)
+{
+    pthread_t threads[64];
+    for (uint64_t i = 0; i < count; i++) {
+        pthread_create(&threads[at_once ? i : 0], NULL, body, (void *)calls);
+        if (!at_once)
+            pthread_join(threads[0], NULL);
+    }
+    for (uint64_t i = 0; at_once && i < count; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}
+
+static long launch_many(void)
+{
+    for (uint64_t i = 0; i < number; i++)
+        fill(latest, 0, i, NULL);
+    return 0;
+}
+
+static size_t flood_from_callback(int block_size)
+{
+    make_calls((void *)number);
+    return (size_t)block_size;
+}
+
+static long call_with_callback(void)
+{
+    int grid;
+    int block;
+    return cuOccupancyMaxPotentialBlockSize(&grid, &block, kernels.fill, flood_from_callback, 0, 0);
+}
+
+static long wait_for(pid_t child)
+{
+    int status;
+    waitpid(child, &status, 0);
+    return status;
+}
+
+static long fork_child(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        make_calls((void *)number);
+        exit(EXIT_SUCCESS);
+    }
+    return wait_for(child);
+}
+
+static long vfork_child(void)
+{
+    pid_t child = vfork(); /* NOLINT: as Python's subprocess does */
+    if (child == 0)
+        _exit(EXIT_SUCCESS);
+    return wait_for(child);
+}
+
+static long await_file(void)
+{
+    for (int tries = 0; tries < 6000 && access(text, F_OK) != 0; tries++)
+        usleep(10000);
+    return access(text, F_OK);
+}
+
+static long count_entries(void)
+{
+    struct dirent **entries;
+    int count = scandir(text, &entries, NULL, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    return count;
+}
+
+static long count_handlers(void)
+{
+    long count = 0;
+    struct sigaction action;
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    for (int signal_number = 1; signal_number < SIGRTMIN; signal_number++)
+        if (sigaction(signal_number, NULL, &action) == 0)
+            count += (action.sa_handler != SIG_DFL) + sigismember(&blocked, signal_number);
+    return count;
+}
+
+static void ignore(int signal_number)
+{
+    (void)signal_number;
+}
+
+/* Has the signal NUMBER sent to this process every 30 ms, and handles it. */
+static long pester(void)
+{
+    timer_t timer;
+    struct timespec interval = {.tv_nsec = 30 * MILLISECOND};
+    sigaction((int)number, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = (int)number};
+    timer_create(CLOCK_MONOTONIC, &event, &timer);
+    return timer_settime(timer, 0, &(struct itimerspec){interval, interval}, NULL);
+}
+
+static long keeps_errno(void)
+{
+    CUdeviceptr address;
+    errno = EDOM;
+    cuMemAllocAsync(&address, MIB, NULL);
+    return errno == EDOM;
+}
+
+static void allocate_at_exit(void)
+{
+    cuMemAlloc_v2(&latest, 12345);
+}
+
+#define STEP(name, action)                                                                         \
+    if (strcmp(step, name) == 0)                                                                   \
+    return action
+
+static long do_driver_step(const char *step)
+{
+    CUdeviceptr fillers[MOST_FILLERS];
+    CUmemLocation device = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = (int)number};
+    STEP("init", cuInit(0));
+    STEP("start", (context = gpu_start()) == NULL);
+    STEP("retain", retain());
+    STEP("create", cuCtxCreate_v2(&context, 0, 0));
+    STEP("destroy", cuCtxDestroy_v2(context));
+    STEP("detach", cuCtxDetach(context));
+    STEP("reset", cuDevicePrimaryCtxReset_v2(0));
+    STEP("release", cuDevicePrimaryCtxRelease_v2(0));
+    STEP("gl", cuGLCtxCreate_v2(&context, 0, (int)number));
+    STEP("gl-v1", cuGLCtxCreate(&context, 0, 0));
+    STEP("current", is_current());
+    STEP("kernels", (kernels_load(), 0));
+    STEP("alloc", cuMemAlloc_v2(&latest, number));
+    STEP("managed", cuMemAllocManaged(&latest, number, CU_MEM_ATTACH_GLOBAL));
+    STEP("async", cuMemAllocAsync(&latest, number, NULL));
+    STEP("from-pool", cuMemAllocFromPoolAsync(&latest, number, pool, NULL));
+    STEP("reserve", cuMemAddressReserve(&latest, number, 0, 0, 0));
+    STEP("free", cuMemFree_v2(latest));
+    STEP("free-async", cuMemFreeAsync(latest, NULL));
+    STEP("sync", cuCtxSynchronize());
+    STEP("compute", compute_in(latest));
+    STEP("verify", (check(latest, 256, 77, NULL), take_errors()));
+    STEP("fill-card", fill_card(fillers, number) == 0);
+    STEP("pool", cuDeviceGetDefaultMemPool(&pool, (int)number));
+    STEP("new-pool", create_pool());
+    STEP("keep", (set_threshold(pool, UINT64_MAX), 0));
+    STEP("used-mib", (long)(pool_figure(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT) / MIB));
+    STEP("peer", open_to_peer());
+    STEP("prefetch", cuMemPrefetchAsync(latest, 1, (int)number, NULL));
+    STEP("advise", cuMemAdvise_v2(latest, 1, CU_MEM_ADVISE_SET_READ_MOSTLY, device));
+    STEP("export", cuIpcGetMemHandle(&handle, latest));
+    STEP("import", cuIpcOpenMemHandle_v2(&latest, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    STEP("attribute", read_attribute());
+    STEP("total-mib", total_mib());
+    STEP("free-mib", only_free_mib());
+    STEP("function", cuModuleGetFunction(&kernels.hold, (CUmodule) "", text));
+    STEP("launches", launch_many());
+    STEP("callback", call_with_callback());
+    STEP("errno", keeps_errno());
+    fprintf(stderr, "steps: no step is called %s\n", step);
+    exit(2);
+}
+
+static long do_step(const char *step)
+{
+    STEP("calls", make_calls((void *)number) != NULL);
+    STEP("threads-in-turn", run_threads(number, make_numbered_calls, 3, false));
+    STEP("threads-at-once", run_threads(number, make_numbered_calls, 2000, true));
+    STEP("flood-from-thread", run_threads(1, make_calls, number, false));
+    STEP("fork", fork_child());
+    STEP("vfork", vfork_child());
+    STEP("limit", (limit_address_space(number), 0));
+    STEP("save", transfer_handle(true));
+    STEP("load", transfer_handle(false));
+    STEP("touch", close(creat(text, 0600)));
+    STEP("await", await_file());
+    STEP("sleep-ms", usleep((useconds_t)number * 1000));
+    STEP("chdir", chdir(text));
+    STEP("reuse-stderr", (close(STDERR_FILENO), creat(text, 0600)));
+    STEP("entries", count_entries());
+    STEP("handlers", count_handlers());
+    STEP("pester", pester());
+    STEP("at-exit", atexit(allocate_at_exit));
+    STEP("raise", raise((int)number));
+    STEP("exit", (exit((int)number), 0));
+    STEP("_exit", (_exit((int)number), 0));
+    return do_driver_step(step);
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    for (int i = 1; i < argc; i++) {
+        char *rest = argv[i];
+        const char *step = strsep(&rest, "=");
+        text = rest ? rest : "";
+        number = 0;
+        parse_size(span_of(text), &number);
+        printf("%s %ld\n", step, do_step(step));
+    }
+    return EXIT_SUCCESS;
+}

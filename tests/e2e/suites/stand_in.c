@@ -1,0 +1,347 @@
+/* What the pool repair promises beyond the driver's contract. Run under the shim, with pools that
+ * the driver refuses or with pool-always, on either driver. */
+#include "support/gpu.h"
+#include "support/testing.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#define WORDS 1024
+
+static CUcontext primary;
+static CUmemoryPool pool;
+
+static uint64_t reserved(void)
+{
+    return pool_figure(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+}
+
+static int empty_the_pool(void **state)
+{
+    (void)state;
+    set_threshold(pool, UINT64_MAX);
+    return take_errors() != 0 || cuMemPoolTrimTo(pool, 0) != CUDA_SUCCESS || reserved() != 0;
+}
+
+static CUdeviceptr allocate_and_free(uint64_t size, CUstream stream)
+{
+    CUdeviceptr address = allocate_async(size, stream);
+    assert_ok(cuMemFreeAsync(address, stream));
+    return address;
+}
+
+/* Waits by an event, which tells the stand-in nothing. */
+static void drain(CUstream stream)
+{
+    CUevent event;
+    assert_ok(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    assert_ok(cuEventRecord(event, stream));
+    assert_ok(cuEventSynchronize(event));
+    assert_ok(cuEventDestroy_v2(event));
+}
+
+static void on_another_thread(void *(*body)(void *), void *data)
+{
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, body, data), 0);
+    pthread_join(thread, NULL);
+}
+
+/* First, while the device has seen one stream and frees record no event. */
+TEST(the_first_streams_unmarked_free_is_not_given_to_the_second)
+{
+    CUstream first = new_stream();
+    struct gate *gate = stall(first);
+    CUdeviceptr address = allocate_and_free(MIB, first);
+    assert_int_not_equal(allocate_and_free(MIB, new_stream()), address);
+    assert_true(gate_open(gate));
+}
+
+TEST(a_freed_block_is_its_own_streams_at_once_and_anothers_after_the_free_has_run)
+{
+    CUstream stream = new_stream();
+    struct gate *gate = stall(stream);
+    CUdeviceptr address = allocate_and_free(MIB, stream);
+    assert_int_equal(allocate_and_free(MIB, stream), address);
+    CUdeviceptr other = allocate_async(MIB, new_stream());
+    assert_int_not_equal(other, address);
+    assert_true(gate_open(gate));
+    drain(stream);
+    assert_int_equal(allocate_and_free(MIB, new_stream()), address);
+    assert_ok(cuMemFree_v2(other));
+}
+
+TEST(a_new_stream_with_a_destroyed_ones_handle_does_not_inherit_its_blocks)
+{
+    CUstream stream = new_stream();
+    CUstream destroyed = stream;
+    struct gate *gate = stall(stream);
+    CUdeviceptr address = allocate_and_free(MIB, stream);
+    assert_ok(cuStreamDestroy_v2(stream));
+    int tries = 0;
+    do {
+        stream = new_stream();
+        assert_int_not_equal(allocate_and_free(MIB, stream), address);
+    } while (stream != destroyed && ++tries < 8);
+    assert_true(gate_open(gate));
+}
+
+static void *use_per_thread_stream(void *address)
+{
+    MUST(cuCtxSetCurrent(primary));
+    MUST(cuMemAllocAsync_ptsz(address, MIB, NULL));
+    MUST(cuMemFreeAsync_ptsz(*(CUdeviceptr *)address, NULL));
+    return NULL;
+}
+
+TEST(each_threads_own_stream_is_a_stream_of_its_own)
+{
+    struct gate *gate = stall(CU_STREAM_PER_THREAD);
+    CUdeviceptr mine = allocate_and_free(MIB, CU_STREAM_PER_THREAD);
+    CUdeviceptr theirs;
+    on_another_thread(use_per_thread_stream, &theirs);
+    assert_int_not_equal(theirs, mine);
+    assert_true(gate_open(gate));
+}
+
+TEST(a_block_freed_at_once_still_waits_for_its_earlier_owner)
+{
+    CUstream stream = new_stream();
+    struct gate *gate = stall(stream);
+    CUdeviceptr address = allocate_and_free(MIB, stream);
+    assert_ok(cuMemFree_v2(allocate_async(MIB, stream)));
+    assert_int_not_equal(allocate_and_free(MIB, new_stream()), address);
+    assert_result(cuMemFree_v2(address), CUDA_ERROR_INVALID_VALUE);
+    assert_true(gate_open(gate));
+}
+
+TEST(idle_blocks_stay_while_another_stream_is_busy_and_go_once_none_is)
+{
+    CUstream busy = new_stream();
+    CUstream stream = new_stream();
+    set_threshold(pool, 0);
+    struct gate *gate = stall(busy);
+    allocate_and_free(8 * MIB, stream);
+    assert_ok(cuStreamSynchronize(stream));
+    assert_int_equal(reserved(), 8 * MIB);
+    assert_true(gate_open(gate));
+    assert_ok(cuCtxSynchronize());
+    assert_int_equal(reserved(), 0);
+
+    fill(allocate_and_free(8 * MIB, stream), 0, 0, stream);
+    assert_ok(cuStreamSynchronize(stream));
+    assert_int_equal(reserved(), 0);
+}
+
+TEST(on_a_full_card_a_stream_waits_for_anothers_block_and_idle_ones_make_way)
+{
+    CUstream first = new_stream();
+    CUstream second = new_stream();
+    CUdeviceptr fillers[MOST_FILLERS];
+    CUdeviceptr address = allocate_async(GIB, first);
+    size_t filler_count = fill_card(fillers, 64 * MIB);
+
+    fill(address, WORDS, 1, first);
+    struct gate *gate = stall(first);
+    check(address, WORDS, 1, first);
+    assert_ok(cuMemFreeAsync(address, first));
+    assert_int_equal(allocate_async(GIB, second), address);
+    fill(address, WORDS, 2, second);
+    assert_result(cuStreamQuery(second), CUDA_ERROR_NOT_READY);
+    assert_true(gate_open(gate));
+    assert_ok(cuMemFreeAsync(address, second));
+
+    allocate_and_free(256 * MIB, first);
+    assert_int_equal(reserved(), 256 * MIB);
+    assert_ok(cuMemAlloc_v2(&fillers[filler_count++], 1000 * MIB));
+    assert_int_equal(reserved(), 0);
+    while (filler_count > 0)
+        assert_ok(cuMemFree_v2(fillers[--filler_count]));
+    assert_int_equal(take_errors(), 0);
+}
+
+static void assert_no_hoard(uint64_t (*next_size)(uint64_t size, uint64_t *random),
+                            size_t live_count)
+{
+    CUmemPoolProps props = pool_props(0);
+    CUmemoryPool own;
+    CUdeviceptr live[8] = {0};
+    uint64_t random = 1;
+    uint64_t size = MIB;
+    assert_ok(cuMemPoolCreate(&own, &props));
+    for (size_t i = 0; i < 700; i++) {
+        assert_ok(cuMemFreeAsync(live[i % live_count], NULL));
+        size = next_size(size, &random);
+        assert_ok(cuMemAllocFromPoolAsync(&live[i % live_count], size, own, NULL));
+    }
+    assert_in_range(pool_figure(own, CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH), 0,
+                    5 * pool_figure(own, CU_MEMPOOL_ATTR_USED_MEM_HIGH));
+    for (size_t i = 0; i < live_count; i++)
+        assert_ok(cuMemFreeAsync(live[i], NULL));
+    assert_ok(cuMemPoolDestroy(own));
+    assert_ok(cuCtxSynchronize());
+}
+
+static uint64_t grow_slowly(uint64_t size, __attribute__((unused)) uint64_t *random)
+{
+    return size + size / 100;
+}
+
+static uint64_t jump_about(__attribute__((unused)) uint64_t size, uint64_t *random)
+{
+    return 1 + next_random(random) % (256 * MIB);
+}
+
+TEST(ever_changing_sizes_do_not_hoard_the_card)
+{
+    uint64_t before = free_memory();
+    assert_no_hoard(grow_slowly, 1);
+    assert_no_hoard(grow_slowly, 2);
+    assert_no_hoard(jump_about, 8);
+    assert_true(free_memory() + 16 * MIB >= before);
+}
+
+TEST(exports_are_refused_and_a_destroyed_handle_is_invalid)
+{
+    CUmemPoolProps props = pool_props(0);
+    CUmemPoolPtrExportData data;
+    CUmemoryPool own;
+    CUdeviceptr address;
+    int fd;
+    assert_ok(cuMemPoolCreate(&own, &props));
+    assert_ok(cuMemAllocFromPoolAsync(&address, MIB, own, NULL));
+    assert_result(
+        cuMemPoolExportToShareableHandle(&fd, own, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
+        CUDA_ERROR_NOT_SUPPORTED);
+    assert_result(cuMemPoolExportPointer(&data, address), CUDA_ERROR_NOT_SUPPORTED);
+    assert_ok(cuMemFreeAsync(address, NULL));
+    assert_ok(cuMemPoolDestroy(own));
+    assert_result(cuMemAllocFromPoolAsync(&address, MIB, own, NULL), CUDA_ERROR_INVALID_VALUE);
+    assert_result(cuMemPoolTrimTo(own, 0), CUDA_ERROR_INVALID_VALUE);
+    assert_result(cuDeviceSetMemPool(0, own), CUDA_ERROR_INVALID_VALUE);
+    assert_result(cuMemPoolDestroy(own), CUDA_ERROR_INVALID_VALUE);
+}
+
+static bool is_reused(CUdeviceptr address, CUstream stream)
+{
+    assert_ok(cuCtxSynchronize());
+    CUdeviceptr got = allocate_async(MIB, stream);
+    bool was_reused = got == address;
+    assert_ok(cuMemFreeAsync(got, stream));
+    assert_ok(cuMemPoolTrimTo(pool, 0));
+    return was_reused;
+}
+
+/* The driver tells of a graph's end on a thread of its own. */
+static void await_empty_pool(void)
+{
+    for (int tries = 0; tries < 500 && cuMemPoolTrimTo(pool, 0) == 0 && reserved() > 0; tries++)
+        usleep(10000);
+    assert_int_equal(reserved(), 0);
+}
+
+TEST(a_graphs_block_is_free_only_when_the_graph_and_its_executable_are_gone)
+{
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUgraphExec exec;
+    assert_ok(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CUdeviceptr address = allocate_and_free(MIB, stream);
+    assert_int_equal(allocate_async(MIB, stream), address);
+    fill(address, WORDS, 1, stream);
+    assert_ok(cuStreamEndCapture(stream, &graph));
+    assert_ok(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    assert_ok(cuGraphLaunch(exec, stream));
+    assert_ok(cuMemFreeAsync(address, stream));
+    assert_false(is_reused(address, stream));
+    assert_ok(cuGraphDestroy(graph));
+    assert_false(is_reused(address, stream));
+    assert_int_equal(reserved(), MIB);
+    assert_ok(cuGraphExecDestroy(exec));
+    await_empty_pool();
+}
+
+TEST(a_capture_takes_no_block_that_earlier_work_or_another_branch_may_be_using)
+{
+    CUstream stream = new_stream();
+    CUstream branch = new_stream();
+    CUevent event;
+    CUgraph graph;
+    assert_ok(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    struct gate *gate = stall(stream);
+    CUdeviceptr earlier = allocate_and_free(MIB, stream);
+    assert_ok(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    assert_ok(cuEventRecord(event, stream));
+    assert_ok(cuStreamWaitEvent(branch, event, 0));
+    CUdeviceptr trunk = allocate_and_free(MIB, stream);
+    CUdeviceptr branched = allocate_and_free(MIB, branch);
+    assert_ok(cuEventRecord(event, branch));
+    assert_ok(cuStreamWaitEvent(stream, event, 0));
+    assert_ok(cuStreamEndCapture(stream, &graph));
+    assert_true(gate_open(gate));
+    assert_true(trunk != earlier && branched != earlier && branched != trunk);
+    assert_ok(cuGraphDestroy(graph));
+    await_empty_pool();
+}
+
+TEST(a_ruined_capture_gives_its_blocks_back)
+{
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUdeviceptr address;
+    assert_ok(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    allocate_async(MIB, stream);
+    assert_result(cuStreamQuery(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_result(cuMemAllocAsync(&address, MIB, stream), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    assert_result(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    await_empty_pool();
+}
+
+/* Makes the stand-in allocate, query an event and give a block back. */
+static void *keep_the_pool_busy(void *streams)
+{
+    MUST(cuCtxSetCurrent(primary));
+    for (size_t i = 0; i < 2; i++) {
+        CUstream stream = ((CUstream *)streams)[i];
+        MUST(cuMemFreeAsync(allocate_async(4 * MIB, stream), stream));
+    }
+    MUST(cuMemPoolTrimTo(pool, 0));
+    return NULL;
+}
+
+TEST(its_own_driver_calls_ruin_no_capture_on_this_thread_or_another)
+{
+    CUstream stream = new_stream();
+    CUstream others[] = {new_stream(), new_stream()};
+    CUgraph graph;
+    assert_ok(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    on_another_thread(keep_the_pool_busy, others);
+    keep_the_pool_busy(others);
+    assert_ok(cuStreamEndCapture(stream, &graph));
+    assert_ok(cuGraphDestroy(graph));
+    assert_int_equal(reserved(), 0);
+}
+
+#define POOL_TEST(name) cmocka_unit_test_setup(name, empty_the_pool)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        POOL_TEST(the_first_streams_unmarked_free_is_not_given_to_the_second),
+        POOL_TEST(a_freed_block_is_its_own_streams_at_once_and_anothers_after_the_free_has_run),
+        POOL_TEST(a_new_stream_with_a_destroyed_ones_handle_does_not_inherit_its_blocks),
+        POOL_TEST(each_threads_own_stream_is_a_stream_of_its_own),
+        POOL_TEST(a_block_freed_at_once_still_waits_for_its_earlier_owner),
+        POOL_TEST(idle_blocks_stay_while_another_stream_is_busy_and_go_once_none_is),
+        POOL_TEST(on_a_full_card_a_stream_waits_for_anothers_block_and_idle_ones_make_way),
+        POOL_TEST(ever_changing_sizes_do_not_hoard_the_card),
+        POOL_TEST(exports_are_refused_and_a_destroyed_handle_is_invalid),
+        POOL_TEST(a_graphs_block_is_free_only_when_the_graph_and_its_executable_are_gone),
+        POOL_TEST(a_capture_takes_no_block_that_earlier_work_or_another_branch_may_be_using),
+        POOL_TEST(a_ruined_capture_gives_its_blocks_back),
+        POOL_TEST(its_own_driver_calls_ruin_no_capture_on_this_thread_or_another),
+    };
+    primary = gpu_start();
+    pool = default_pool();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Runs the tests and counts them: run.sh BUILD_FOLDER simulated|real [SANITIZERS].
+set -uo pipefail
+
+BUILD=$(realpath "$1")
+export BUILD CMOCKA_MESSAGE_OUTPUT=TAP
+driver=$2
+sanitizers=${3-}
+tests=$(dirname "$(realpath "$0")")
+# shellcheck source=tests/support/driver.bash
+source "$tests/support/driver.bash"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+ulimit -c 0
+
+passed=0
+failed=0
+skipped=()
+
+# suite TITLE COMMAND...: counts the TAP that COMMAND prints, and shows it all if anything failed.
+suite() {
+    local title=$1 log=$scratch/log status planned good bad skips
+    shift
+    timeout 1200 "$@" >"$log" 2>&1 </dev/null
+    status=$?
+    planned=$(sed -n 's/^1\.\.//p' "$log")
+    good=$(grep -c '^ok ' "$log")
+    bad=$(grep -c '^not ok ' "$log")
+    mapfile -t skips < <(grep -i '^ok .*# skip' "$log" | cut -d' ' -f3-)
+    # A crash or a sanitizer's report fails no single test.
+    ((bad > 0)) || [[ $status == 0 && $planned == "$good" && $good != 0 ]] || bad=1
+    ((bad == 0)) || grep -v '^ok ' "$log"
+    printf '%-6s %3d  %s\n' "$( ((bad == 0)) && echo ok || echo FAILED)" $((good + bad)) "$title"
+    passed=$((passed + good - ${#skips[@]}))
+    failed=$((failed + bad))
+    skipped+=("${skips[@]}")
+}
+
+# stand_in_suites TITLE SETTING: the stand-in must keep the driver's contract, and promises more.
+stand_in_suites() {
+    local program
+    for program in contract/pools contract/graphs e2e/suites/stand_in; do
+        suite "$program, $1" env LD_PRELOAD="$BUILD/libcudafix.so" CUDAFIX_DUMP=never "$2" \
+            "$BUILD/tests/$program"
+    done
+}
+
+run_contract() {
+    local source
+    for source in "$tests"/contract/*.c; do
+        suite "contract/$(basename "$source" .c), $driver driver" \
+            env SIM_CARD="$scratch/card" "$BUILD/tests/contract/$(basename "$source" .c)"
+    done
+    stand_in_suites "pool-always" CUDAFIX_FIXES=pool-always
+    stand_in_suites "801 injected" "CUDAFIX_INJECT=$(printf '%s:error=801,' cuMemAllocAsync \
+        cuMemAllocFromPoolAsync cuMemFreeAsync cuDeviceGetDefaultMemPool cuMemPoolCreate)"
+}
+
+run_without_gpu() {
+    local source name
+    use_simulated_driver
+    for source in "$tests"/unit/*.c; do
+        suite "unit/$(basename "$source" .c)" "$BUILD/tests/unit/$(basename "$source" .c)"
+    done
+    run_contract
+    stand_in_suites "no pools" SIM_PROFILE=no-pools
+    for source in "$tests"/e2e/*.bats; do
+        name=$(basename "$source" .bats)
+        case $name,$sanitizers in
+        library,?* | loader,*address*) echo "n/a         e2e/$name, with $sanitizers: see its first line" ;;
+        *) suite "e2e/$name" bats --tap "$source" ;;
+        esac
+    done
+}
+
+run_with_gpu() {
+    local source
+    if ! has_gpu; then
+        echo "make test-gpu needs an NVIDIA GPU, and no driver here can start one." >&2
+        exit 1
+    fi
+    run_contract
+    for source in "$tests"/gpu/*.bats; do
+        suite "gpu/$(basename "$source" .bats)" bats --tap "$source"
+    done
+}
+
+if [[ $driver == real ]]; then run_with_gpu; else run_without_gpu; fi
+
+((${#skipped[@]} == 0)) || printf 'skipped: %s\n' "${skipped[@]}"
+[[ -z ${CI-} ]] || failed=$((failed + ${#skipped[@]}))
+echo "$passed passed, $failed failed"
+((failed == 0))
