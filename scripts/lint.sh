@@ -4,7 +4,7 @@ set -uo pipefail
 
 python=${PYTHON:-python3}
 mapfile -t c_files < <(find shim cli tests scripts -name '*.[ch]' -o -name '*.cu')
-mapfile -t shell_files < <(find .ci/run scripts tests -name run -o -name '*.sh' -o -name '*.ba[st][hs]')
+mapfile -t shell_files < <(find .ci/run scripts tests -name run -o -name '*.sh' -o -name '*.bash')
 export RUFF_NO_CACHE=true
 
 if [[ $1 == --format ]]; then
@@ -27,6 +27,8 @@ tidy() {
 check layers "$python" scripts/check_layers.py
 check clang-format clang-format --dry-run -Werror "${c_files[@]}"
 check shellcheck shellcheck --shell=bash --external-sources "${shell_files[@]}"
+# It cannot follow bats' load, and takes each test's own exports for lost ones.
+check "shellcheck, bats files" shellcheck --exclude=SC2030,SC2031,SC2034,SC2153,SC2154 tests/*/*.bats
 check ruff "$python" -m ruff check --quiet scripts tests
 check "ruff format" "$python" -m ruff format --check --quiet scripts tests
 check mypy "$python" -m mypy --strict --no-error-summary --cache-dir=build/mypy \

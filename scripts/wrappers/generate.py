@@ -119,7 +119,8 @@ class Schema:
             yield "};"
         yield "static const char names[] ="
         yield from (f'    "{name}\\0"' for name in self._names)
-        yield ";\nconst struct schema own_schema = {function_table, param_table, enumerators, names,"
+        yield ";\nconst struct schema own_schema = {"
+        yield "    function_table, param_table, enumerators, names,"
         yield f"    FUNCTION_COUNT, {len(self._params)}, {len(self._enumerators)}, sizeof names,"
         yield f"    {self._results}}};"
 

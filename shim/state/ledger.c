@@ -51,7 +51,7 @@ static bool insert(struct entry *entry)
 static void erase(struct entry *entry)
 {
     count(&entry->allocation, -1);
-    HASH_DEL(entries, entry);
+    HASH_DEL(entries, entry); /* NOLINT: the analyzer loses track of the table */
     free(entry);
 }
 

@@ -214,5 +214,6 @@ void store_abandon(void)
     (void)mmap(ring.header, ring_size, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
     ring_path[0] = trace_path[0] = '\0';
-    has_complained = is_finished = false;
+    has_complained = false;
+    is_finished = false;
 }

@@ -148,6 +148,8 @@ as_without_the_shim() {
 }
 
 @test "libcuda-name: with neither name, the error is the original one" {
+    bare LD_LIBRARY_PATH= "$PROGRAMS/lookups" handle
+    ((status != 0)) || skip "this machine has a libcuda.so.1"
     as_without_the_shim LD_LIBRARY_PATH= "$PROGRAMS/lookups" short-name
     said_nothing
 }

@@ -15,7 +15,7 @@ CUresult cuFromTheFuture(int *answer)
 
 #define FIRST(name, since)                                                                         \
     {                                                                                              \
-#name, since, (void *)name, (void *)name                                                   \
+#name, since, (void *)(name), (void *)(name)                                               \
     }
 #define LATER(name, suffix, since)                                                                 \
     {                                                                                              \
@@ -23,7 +23,7 @@ CUresult cuFromTheFuture(int *answer)
     }
 #define STREAMED(name, since)                                                                      \
     {                                                                                              \
-#name, since, (void *)name, (void *)name##_ptsz                                            \
+#name, since, (void *)(name), (void *)name##_ptsz                                          \
     }
 
 /* A name's versions, newest first. */

@@ -27,7 +27,9 @@ static CUresult begin(const struct call *call, struct allocation_call *own)
                                     .size = call->args[1],
                                     .is_for_graph = own->target.is_capturing};
     pthread_mutex_lock(&pool_lock);
-    result = lane_open(&own->target, &own->request.lane);
+    struct lane *lane;
+    result = lane_open(&own->target, &lane);
+    own->request.lane = lane;
     if (result != CUDA_SUCCESS)
         pthread_mutex_unlock(&pool_lock);
     return result;

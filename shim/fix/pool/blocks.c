@@ -184,6 +184,7 @@ static struct block *find_largest_idle(struct pool *pool, unsigned *size_class)
     for (; *size_class > 0; --*size_class) {
         struct rack *rack;
         DL_FOREACH (pool->shelves[*size_class - 1], rack)
+            /* NOLINTNEXTLINE: the analyzer does not see that a destroyed block left its rack. */
             if (rack->blocks && !(rack->blocks->lane && rack->blocks->lane->closing))
                 return rack->blocks;
     }

@@ -66,7 +66,7 @@ void graphs_collect(void)
         release_uses(hold->kept);
         release_uses(hold->temporaries);
         release_uses(hold->frees);
-        DL_DELETE(holds, hold);
+        DL_DELETE(holds, hold); /* NOLINT: the analyzer loses track of the list */
         free(hold);
     }
 }

@@ -136,12 +136,12 @@ bool lane_has_company(const struct lane *lane)
     return company[lane->device].has_several;
 }
 
+/* One too many is left to its context: a thread that is giving a block back may be waiting on it.
+ */
 static void keep_spare(struct lane *lane, CUevent event)
 {
-    if (lane->spare_count < MOST_FENCES)
+    if (lane->spare_count < COUNT_OF(lane->spare_events))
         lane->spare_events[lane->spare_count++] = event;
-    else
-        PROBE(cuEventDestroy_v2, event);
 }
 
 static CUresult create_event(CUcontext context, CUevent *event)

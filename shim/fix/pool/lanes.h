@@ -32,7 +32,7 @@ struct lane {
     uint64_t passed;
     struct fence fences[MOST_FENCES]; /* oldest first */
     unsigned fence_count;
-    CUevent spare_events[MOST_FENCES];
+    CUevent spare_events[2 * MOST_FENCES];
     unsigned spare_count;
     unsigned users;   /* blocks that wait on it, and calls in progress */
     unsigned closing; /* calls that may be ending its context: its events are off limits */

@@ -75,7 +75,8 @@ void pool_take_over(struct pool *pool)
         PROBE(cuMemPoolGetAttribute, pool->handle, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used);
     if (used > 0)
         pool->max_size = greatest(saturating_sub(pool->max_size, used), 1);
-    pool->stands_in = pool_is_active = true;
+    pool->stands_in = true;
+    pool_is_active = true;
     devices[pool->device].has_no_pools |= pool->is_default;
 }
 

@@ -46,7 +46,7 @@ static int keep_dlerror_over_calls(void *driver)
     int_getter get_version = (int_getter)dlsym(driver, "cuDriverGetVersion");
     void *getter = dlsym(driver, "cuGetProcAddress_v2");
     int version;
-    dlsym(driver, "no_such_symbol");
+    (void)dlsym(driver, "no_such_symbol");
     get_version(&version);
     get_proc(getter, "cuFromTheFuture", 12000);
     const char *error = dlerror();

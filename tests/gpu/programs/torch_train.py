@@ -1,4 +1,4 @@
-"""Trains a small transformer, and prints its losses. With "graph", also uses streams and a graph."""
+"""Trains a small transformer, and prints its losses. With "graph", on streams and in a graph."""
 
 import os
 import sys
