@@ -22,8 +22,9 @@ JANSSON = $(firstword $(wildcard $(UNPACKED_LIBS)/libjansson.a) -ljansson)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	-Wno-format-nonliteral $(if $(CI),-Werror)
-HEADERS := -isystem $(DEPS)/cuda/include -isystem scripts/wrappers/stubs
-INCLUDES := -D_GNU_SOURCE -Ishim -I$(BUILD) $(HEADERS) -idirafter $(DEPS)/root/usr/include
+GL_HEADERS := -isystem scripts/wrappers/stubs
+HEADERS = -isystem $(DEPS)/cuda/include $(GL_HEADERS)
+INCLUDES = -D_GNU_SOURCE -Ishim -I$(BUILD) $(HEADERS) -idirafter $(DEPS)/root/usr/include
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 COMPILE = $(CC) -std=c11 -fPIC -pthread $(WARNINGS) $(INCLUDES) $(SANITIZER_FLAGS) $(OWN_FLAGS) \
@@ -89,6 +90,7 @@ LINT_TOOLS := build/lint-tools
 $(LINT_TOOLS)/lint.done: scripts/requirements-lint.txt
 	@scripts/deps.sh lint $(@D) && touch $@
 
+lint: private GL_HEADERS :=
 lint: $(LINT_TOOLS)/lint.done $(DEPS)/test.done $(GENERATED)
 	@PYTHONPATH=$(LINT_TOOLS)/python:$(DEPS)/python scripts/lint.sh -std=c11 $(INCLUDES) -Itests
 

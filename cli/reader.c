@@ -22,6 +22,7 @@ struct reading {
     size_t line_number;
     bool has_header;
     bool awaits_summary;
+    uint64_t call_count;
 };
 
 const char *member_text(const json_t *object, const char *key)
@@ -123,11 +124,16 @@ static bool check_line(struct reading *reading, const char *type, const json_t *
         if (reading->awaits_summary)
             object_to(reading, "warning: the trace before this line is cut short", "");
         reading->has_header = reading->awaits_summary = true;
+        reading->call_count = 0;
     } else if (!reading->has_header) {
         return object_to(reading, "not a cudafix trace: it does not start with a header", "");
     } else if (!*type) {
         return object_to(reading, "the line has no \"type\"", "");
+    } else if (strcmp(type, "call") == 0) {
+        reading->call_count++;
     } else if (strcmp(type, "summary") == 0) {
+        if (reading->call_count + member_number(line, "dropped") != member_number(line, "calls"))
+            object_to(reading, "warning: the calls above are not all that this summary counts", "");
         reading->awaits_summary = false;
     }
     return true;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Sets up what a make target needs and this machine lacks: deps.sh build|test|lint FOLDER.
-# Everything is unpacked under FOLDER, without root, except the C and shell linters.
+# Everything is unpacked under FOLDER, without root, except the C and shell linters, Xvfb and Mesa.
 set -euo pipefail
 
 goal=$1
@@ -63,6 +63,25 @@ find_cuda() {
     ln -sfn "$(realpath "$toolkit")" "$deps/cuda"
 }
 
+install_debs() {
+    echo "deps: installing $* with apt-get"
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install -y "$@" >/dev/null
+}
+
+# An X server and Mesa do not run from a private folder. Without them the GL tests are skipped.
+find_gl() {
+    local packages=(xvfb libgl1-mesa-dri libglx-mesa0 libegl-mesa0 libgl-dev libegl-dev)
+    if has_header GL/glx.h && has_header EGL/egl.h && command -v Xvfb >/dev/null &&
+        [[ $(PATH=$PATH:/sbin ldconfig -p) == *libEGL_mesa*  ]]; then
+        return
+    elif ((EUID == 0)) && command -v apt-get >/dev/null; then
+        install_debs "${packages[@]}"
+    else
+        echo "deps: for the GL tests, install as root: ${packages[*]}"
+    fi
+}
+
 mkdir -p "$deps"
 missing=()
 case $goal in
@@ -77,6 +96,7 @@ test)
     has_header cmocka.h || missing+=(libcmocka-dev libcmocka0)
     PATH=$PATH:$deps/root/usr/bin command -v bats >/dev/null || missing+=(bats)
     ((${#missing[@]} == 0)) || unpack_debs "${missing[@]}"
+    find_gl
     ;;
 lint)
     for tool in clang-format clang-tidy shellcheck; do
@@ -84,9 +104,7 @@ lint)
     done
     if ((${#missing[@]} > 0)); then
         ((EUID == 0)) || fail "as root, install: ${missing[*]}"
-        echo "deps: installing ${missing[*]} with apt-get"
-        apt-get -qq update
-        apt-get -qq install -y "${missing[@]}"
+        install_debs "${missing[@]}"
     fi
     install_wheels requirements-lint.txt python
     ;;

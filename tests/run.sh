@@ -10,7 +10,7 @@ tests=$(dirname "$(realpath "$0")")
 # shellcheck source=tests/support/driver.bash
 source "$tests/support/driver.bash"
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'stop_display; rm -rf "$scratch"' EXIT
 ulimit -c 0
 
 passed=0
@@ -45,6 +45,25 @@ stand_in_suites() {
     done
 }
 
+# gl_suites TITLE VARIABLE=VALUE...
+gl_suites() {
+    local program
+    for program in buffers images; do
+        if [[ -n ${DISPLAY-} ]]; then
+            suite "gl/$program, $1" env SIM_PROFILE=mesa CUDAFIX_DUMP=never "${@:2}" "$BUILD/tests/gl/$program"
+        else
+            skipped+=("gl/$program, $1: Xvfb, Mesa or the GL headers are not installed")
+        fi
+    done
+}
+
+run_bridge() {
+    local way
+    for way in "$@"; do
+        gl_suites "Mesa, $way" LD_PRELOAD="$BUILD/libcudafix.so" GL_WAY="$way"
+    done
+}
+
 run_contract() {
     local source
     for source in "$tests"/contract/*.c; do
@@ -64,6 +83,8 @@ run_without_gpu() {
     done
     run_contract
     stand_in_suites "no pools" SIM_PROFILE=no-pools
+    run_bridge {glx,egl}-{compat,core}
+    gl_suites "Mesa as GL 3.3" LD_PRELOAD="$BUILD/libcudafix.so" MESA_GL_VERSION_OVERRIDE=3.3COMPAT
     for source in "$tests"/e2e/*.bats; do
         name=$(basename "$source" .bats)
         case $name,$sanitizers in
@@ -80,11 +101,17 @@ run_with_gpu() {
         exit 1
     fi
     run_contract
+    gl_suites "NVIDIA's GL without the shim" __GLX_VENDOR_LIBRARY_NAME=nvidia
+    run_bridge {glx,egl}-{compat,core}
     for source in "$tests"/gpu/*.bats; do
         suite "gpu/$(basename "$source" .bats)" bats --tap "$source"
     done
 }
 
+# Mesa's own leaks, at exit and in its unloaded drivers, are not ours to find.
+echo 'leak:window_open' >"$scratch/leaks"
+export LSAN_OPTIONS=suppressions=$scratch/leaks:print_suppressions=0
+start_display "$scratch"
 if [[ $driver == real ]]; then run_with_gpu; else run_without_gpu; fi
 
 ((${#skipped[@]} == 0)) || printf 'skipped: %s\n' "${skipped[@]}"

@@ -18,22 +18,29 @@ FOR_SIMULATED_DRIVER := $(UNIT_TESTS) $(T)/sim-418/libcuda.so.1 $(T)/forwarder/l
 	$(addprefix $(PROGRAMS)/,lookups runtime-static runtime-shared) \
 	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so)
 
-.PHONY: demo test test-gpu bench test-programs
+GL_PROGRAMS := $(addprefix $(T)/gl/,buffers images scenes frames window.so)
+
+.PHONY: demo test test-gpu bench test-programs gl-programs
 RUN_TESTS = PATH="$$PATH:$(abspath $(DEPS)/root/usr/bin)" tests/run.sh $(BUILD)
 
 demo: all $(DEMO)
 	@tests/demo.sh $(BUILD)
 
-test-programs: all $(FOR_ANY_DRIVER) $(FOR_SIMULATED_DRIVER) $(BENCHMARKS)
+test-programs: all $(FOR_ANY_DRIVER) $(FOR_SIMULATED_DRIVER) $(BENCHMARKS) gl-programs
 
 test: test-programs
 	@$(RUN_TESTS) simulated $(SANITIZE)
 
-test-gpu: all $(FOR_ANY_DRIVER)
+test-gpu: all $(FOR_ANY_DRIVER) gl-programs
 	@$(RUN_TESTS) real
 
-bench: all $(BENCHMARKS)
+bench: all $(BENCHMARKS) gl-programs
 	@tests/bench/run.sh $(BUILD)
+
+# Only once the set-up has run is it known whether there are GL headers.
+gl-programs: $(DEPS)/test.done $(SUPPORT) $(SIM)
+	@if echo '#include <GL/glx.h>' | $(CC) -include EGL/egl.h -E - >/dev/null 2>&1; then \
+		$(MAKE) --no-print-directory -s $(GL_PROGRAMS); fi
 
 $(DEPS)/test.done: | $(DEPS)/build.done
 	@scripts/deps.sh test $(DEPS) && touch $@
@@ -63,6 +70,10 @@ $(DRIVER_TESTS) $(BENCHMARKS) $(PROGRAMS)/steps $(PROGRAMS)/stress $(PLUGINS)/py
 $(PROGRAMS)/steps: $(call objects,shim/common/units.c)
 $(PROGRAMS)/import: private LIBS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../plugins'
 $(PLUGINS)/linked.so: $(SIM)
+
+$(BUILD)/obj/tests/gl/%.o: private GL_HEADERS :=
+$(filter-out %.so,$(GL_PROGRAMS)): $(call objects,tests/gl/window.c) $(SUPPORT) $(SIM)
+$(GL_PROGRAMS): private LIBS = -lGL -lEGL -lX11 $(if $(filter %/buffers %/images,$@),$(CMOCKA))
 
 $(PROGRAMS)/runtime-static: private LIBS = $(CUDA_LIBS)/libcudart_static.a
 $(PROGRAMS)/runtime-shared: private LIBS = $(firstword $(wildcard $(CUDA_LIBS)/libcudart.so.*)) \

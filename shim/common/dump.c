@@ -47,6 +47,8 @@ static void put_finding(struct text *text, const struct ring *ring,
     json_put_string(text, finding->advice, sizeof finding->advice);
     text_put(text, ",\"evidence\":{");
     text_put_bytes(text, finding->evidence, strnlen(finding->evidence, sizeof finding->evidence));
+    if (finding->bytes_copied > 0)
+        json_put_unsigned_member(text, "bytes_copied", finding->bytes_copied);
     text_put(text, "}}\n");
 }
 

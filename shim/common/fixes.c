@@ -11,6 +11,8 @@ const struct fix_info fix_table[FIX_COUNT] = {
                  "defers a cuIpcGetMemHandle that is out of memory until someone opens the handle"},
     [FIX_GL_CONTEXT] = {"gl-context", true, true,
                         "creates a plain context when cuGLCtxCreate fails because of GL"},
+    [FIX_GL_INTEROP] = {"gl-interop", true, true,
+                        "copies GL buffers and images through the host when GL is not NVIDIA's"},
     [FIX_LIBCUDA_NAME] = {"libcuda-name", true, true,
                           "opens libcuda.so.1 when libcuda.so is missing"},
     [FIX_HINTS] = {"hints", true, true,

@@ -9,6 +9,7 @@ enum fix {
     FIX_WAIT,
     FIX_IPC,
     FIX_GL_CONTEXT,
+    FIX_GL_INTEROP,
     FIX_LIBCUDA_NAME,
     FIX_HINTS,
     FIX_POOL_ALWAYS,

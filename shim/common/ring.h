@@ -50,12 +50,13 @@ enum outcome { OUTCOME_REPAIRED, OUTCOME_DEFERRED, OUTCOME_UNREPAIRED };
 
 struct ring_finding {
     ring_word count;
+    ring_word bytes_copied; /* evidence that keeps growing */
     uint32_t function;
     uint32_t outcome;
     char id[32];
     char message[512];
     char advice[448];
-    char evidence[528]; /* members of a JSON object */
+    char evidence[520]; /* members of a JSON object */
 };
 
 #define CHUNK_WORDS 510

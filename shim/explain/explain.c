@@ -7,6 +7,7 @@ void explain(const struct call *call)
         explain_missing_function,
         explain_address_space,
         explain_ipc,
+        explain_gl,
     };
     for (size_t i = 0; i < COUNT_OF(rules) && !rules[i](call); i++)
         continue;

@@ -3,10 +3,9 @@
 
 static const struct repair *const repairs[] = {
     &pool_repair, /* decides "no pools here" before any wait */
-    &gl_context_repair, &wait_repair,
+    &gl_context_repair, &gl_interop_repair,   &wait_repair,
     &ipc_repair, /* defers only what waiting did not cure */
-    &hints_repair,      &capabilities_repair,
-    &headroom_repair,
+    &hints_repair,      &capabilities_repair, &headroom_repair,
 };
 
 /* A bit for each repair. */

@@ -22,6 +22,7 @@ struct repair {
 
 extern const struct repair pool_repair;
 extern const struct repair gl_context_repair;
+extern const struct repair gl_interop_repair;
 extern const struct repair wait_repair;
 extern const struct repair ipc_repair;
 extern const struct repair hints_repair;

@@ -2,8 +2,8 @@
  * as under Xvfb, and takes PyCUDA's gl.autoinit with it.
  *
  * cuCtxCreate is sound in its place: since CUDA 5 a context needs no tie to GL, and NVIDIA's header
- * says to use it instead. The context differs in nothing, but GL calls that the driver refuses are
- * still refused. */
+ * says to use it instead. The context differs in nothing; the GL calls that come next are
+ * gl-interop's. */
 #include "common/settings.h"
 #include "fix/fix.h"
 #include "fix/shortage.h"
@@ -56,10 +56,10 @@ static void on_failure(struct call *call)
             return;
         report_cause(&report, "%s.", cause);
         report_advice(&report,
-                      "Created a plain context with cuCtxCreate instead. Kernels will run; "
-                      "sharing buffers with GL still needs NVIDIA's GL.");
+                      "Created a plain context with cuCtxCreate instead. CUDA needs no tie to GL.");
     } else {
         call->result = gl_error;
+        call->is_answered = true;
         if (!report_repair(&report, FIX_GL_CONTEXT, call, OUTCOME_UNREPAIRED))
             return;
         report_cause(&report, "a plain cuCtxCreate failed too, with error %d (%s).", (int)result,

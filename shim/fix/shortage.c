@@ -29,6 +29,9 @@ enum need need_of(enum family family)
     case FAMILY_cuArrayCreate:
     case FAMILY_cuArray3DCreate:
     case FAMILY_cuMipmappedArrayCreate:
+    case FAMILY_cuGraphicsMapResources:
+    case FAMILY_cuGLMapBufferObject:
+    case FAMILY_cuGLMapBufferObjectAsync:
         return NEED_MEMORY;
     case FAMILY_cuIpcGetMemHandle:
         return NEED_EXPORT;

@@ -17,17 +17,30 @@ void findings_start(const struct ring *ring)
     store = ring;
 }
 
-static bool count_if_known(const char *id, enum outcome outcome)
+static struct ring_finding *find(const char *id, enum outcome outcome)
 {
     uint32_t count = store->header->finding_count;
     for (uint32_t i = 0; i < count; i++) {
         struct ring_finding *finding = &store->findings[i];
-        if (finding->outcome == outcome && strcmp(finding->id, id) == 0) {
-            finding->count++;
-            return true;
-        }
+        if (finding->outcome == outcome && strcmp(finding->id, id) == 0)
+            return finding;
     }
-    return false;
+    return NULL;
+}
+
+static bool count_if_known(const char *id, enum outcome outcome)
+{
+    struct ring_finding *finding = find(id, outcome);
+    if (finding)
+        finding->count++;
+    return finding != NULL;
+}
+
+void findings_add_bytes_copied(enum fix fix, uint64_t bytes)
+{
+    struct ring_finding *finding = find(fix_table[fix].name, OUTCOME_REPAIRED);
+    if (finding)
+        finding->bytes_copied += bytes;
 }
 
 static void append(char *text, size_t size, const char *format, va_list arguments)

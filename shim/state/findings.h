@@ -29,5 +29,8 @@ void report_advice(struct report *report, const char *format, ...) PRINTF_LIKE(2
 
 void report_close(struct report *report);
 
+/* Adds to the evidence of a repair that has been reported. */
+void findings_add_bytes_copied(enum fix fix, uint64_t bytes);
+
 /* Whether this thread has stored a finding since it last asked, and the worst outcome if so. */
 bool findings_take_news(enum outcome *outcome);

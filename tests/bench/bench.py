@@ -23,7 +23,7 @@ STAND_IN = {**SHIM, "CUDAFIX_FIXES": "pool-always"}
 
 
 def run(program, settings, *arguments):
-    command = [BUILD / "tests/bench" / program, *arguments]
+    command = [BUILD / "tests" / program, *arguments]
     output = subprocess.check_output(command, env={**os.environ, **settings}, text=True)
     return {name: float(value) for name, value in map(str.split, output.splitlines())}
 
@@ -63,13 +63,13 @@ def added_row(what, baseline, measured, unit="ns", scale=1.0, target="", limit=0
 
 
 def bench_calls():
-    bare, shim, stand_in = alternate("costs", [BARE, SHIM, STAND_IN])
+    bare, shim, stand_in = alternate("bench/costs", [BARE, SHIM, STAND_IN])
     added_row("`cuCtxGetCurrent`, recorded", bare["get_current"], shim["get_current"])
     added_row("`cuLaunchKernel`, recorded", bare["launch"], shim["launch"])
     added_row("Allocate and free on the driver's pool", bare["one_stream"], shim["one_stream"])
     ratio_row("The same on the stand-in", bare["one_stream"], stand_in["one_stream"], 0.6)
     ratio_row("The same on two streams", bare["two_streams"], stand_in["two_streams"], 0.6)
-    (live,) = alternate("costs", [STAND_IN], "live", rounds=3)
+    (live,) = alternate("bench/costs", [STAND_IN], "live", rounds=3)
     ratio_row(
         "The same beside 100,000 live blocks, against 100",
         live["beside_few"],
@@ -89,14 +89,25 @@ def bench_waits():
         ("alone", 3, "under 0.1 s", 0.1),
         ("neighbour", 1, "one wait of 2 s", 2.1),
     ):
-        bare, shim = alternate("waits", [BARE, SHIM], company, rounds=rounds)
+        bare, shim = alternate("bench/waits", [BARE, SHIM], company, rounds=rounds)
         what = "100 out-of-memory errors, " + (
             "alone" if company == "alone" else "beside a neighbour"
         )
         added_row(what, bare["search"], shim["search"], "s", 1e9, target, limit)
-    wake_ms = run("waits", SHIM, "wake")["wake"] / 1e6
+    wake_ms = run("bench/waits", SHIM, "wake")["wake"] / 1e6
     what = "From free memory to the waiting call's return, worst of 5"
     row(what, "", f"{wake_ms:.0f} ms", "", "under 250 ms", wake_ms < 250)
+
+
+def bench_gl():
+    on_mesa = {**SHIM, "SIM_PROFILE": "mesa"}
+    (frames,) = alternate("gl/frames", [on_mesa], "0", rounds=3)
+    what = "Map and unmap a 1920x1080 RGBA buffer on Mesa, against the bare copies"
+    ratio_row(what, frames["bare"], frames["mapped"], 1.2, "ms", 1e6)
+    growth = run("gl/frames", on_mesa, "10000")
+    heap, device = growth["heap_growth"], growth["device_growth"]
+    left = f"{heap:.0f} bytes of heap, {device:.0f} of device memory"
+    row("Left behind by 10,000 such frames", "", left, "", "nothing", heap <= 0 and device <= 0)
 
 
 def train(worker, steps):
@@ -130,7 +141,14 @@ print("Medians of alternating runs, with their range.\n")
 print("| | Baseline | With cudafix | Result | Target |\n|---|---|---|---|---|")
 bench_calls()
 bench_waits()
+skipped = []
+if "DISPLAY" in os.environ:
+    bench_gl()
+else:
+    skipped.append("the GL rows, which need Xvfb, Mesa and the GL headers")
 if IS_REAL and importlib.util.find_spec("torch"):
     bench_transformer()
 else:
-    print("\nSkipped: the transformer rows, which need a GPU and PyTorch.")
+    skipped.append("the transformer rows, which need a GPU and PyTorch")
+for rows in skipped:
+    print(f"\nSkipped: {rows}.")

@@ -7,9 +7,10 @@ here=$(dirname "$(realpath "$0")")
 # shellcheck source=tests/support/driver.bash
 source "$here/../support/driver.bash"
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'stop_display; rm -rf "$scratch"' EXIT
 
 choose_driver "$scratch"
+start_display "$scratch"
 if [[ $DRIVER == real ]]; then
     nvidia-smi --query-gpu=name,driver_version --format=csv,noheader || true
 else

@@ -114,6 +114,9 @@ record() {
     exited 0
     printed CUDA_ERROR_INVALID_VALUE
     said "short: warning: the trace is cut short"
+    sed /cuInit\",/d trace.jsonl >gap
+    bare "$CUDAFIX" show gap
+    said "warning: the calls above are not all"
 }
 
 @test "anything else is refused with its file, line and cause" {

@@ -6,11 +6,6 @@ SCRIPTS=$BATS_TEST_DIRNAME/programs
 POOL_CALLS=$(printf '%s:error=801,' cuMemAllocAsync cuMemAllocFromPoolAsync cuMemFreeAsync \
     cuDeviceGetDefaultMemPool cuDeviceGetMemPool cuDeviceSetMemPool cuMemPoolCreate)
 
-needs() {
-    "$PYTHON" -c 'import importlib.util, sys; exit(not importlib.util.find_spec(sys.argv[1]))' "$1" ||
-        skip "$1 is not installed"
-}
-
 compile() {
     command -v nvcc >/dev/null || skip "nvcc is not installed"
     nvcc -arch=native "$@" -o runtime_sum "$SCRIPTS/runtime_sum.cu"
@@ -88,22 +83,22 @@ on_a_vgpu() {
 }
 
 @test "PyTorch trains to the same losses" {
-    needs torch
+    needs_module torch
     is_unchanged "$PYTHON" "$SCRIPTS/torch_train.py"
 }
 
 @test "JAX trains to the same losses" {
-    needs jax
+    needs_module jax
     is_unchanged "$PYTHON" "$SCRIPTS/jax_train.py"
 }
 
 @test "CuPy computes the same sums" {
-    needs cupy
+    needs_module cupy
     is_unchanged "$PYTHON" "$SCRIPTS/cupy_sum.py"
 }
 
 @test "Triton computes the same sum" {
-    needs triton
+    needs_module triton
     is_unchanged "$PYTHON" "$SCRIPTS/triton_add.py"
 }
 
@@ -122,30 +117,30 @@ on_a_vgpu() {
 }
 
 @test "PyTorch on cudaMallocAsync, with streams and a graph, survives without pools" {
-    needs torch
+    needs_module torch
     survives_without_pools works works PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync \
         "$PYTHON" "$SCRIPTS/torch_train.py" graph
 }
 
 @test "JAX on cuda_async survives without pools, though not without VMM" {
-    needs jax
+    needs_module jax
     survives_without_pools "VMM is required" "VMM is required" \
         XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async "$PYTHON" "$SCRIPTS/jax_train.py"
 }
 
 @test "CuPy on MemoryAsyncPool survives without pools" {
-    needs cupy
+    needs_module cupy
     survives_without_pools "does not support malloc_async" works "$PYTHON" "$SCRIPTS/cupy_sum.py" async
 }
 
 @test "NCCL starts with one rank under the vgpu preset" {
-    needs torch
+    needs_module torch
     start bare "$PYTHON" "$SCRIPTS/nccl_start.py"
     on_a_vgpu works works "$PYTHON" "$SCRIPTS/nccl_start.py"
 }
 
 @test "Taichi survives an injected 801" {
-    needs taichi
+    needs_module taichi
     export CUDAFIX_INJECT=cuMemAllocAsync:error=801
     start unrepaired CUDAFIX_FIXES=none "$PYTHON" "$SCRIPTS/taichi_sum.py"
     start shim "$PYTHON" "$SCRIPTS/taichi_sum.py"
@@ -159,7 +154,7 @@ on_a_vgpu() {
 
 # Where the device has VMM, Realm uses that and exports nothing.
 @test "Legate survives an injected IPC failure" {
-    needs legate
+    needs_module legate
     export CUDAFIX_INJECT=wsl2-ipc,cuDeviceGetAttribute:attribute=102:value=0
     start unrepaired CUDAFIX_FIXES=none "$PYTHON" "$SCRIPTS/legate_fill.py"
     start shim "$PYTHON" "$SCRIPTS/legate_fill.py"

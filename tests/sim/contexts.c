@@ -1,4 +1,4 @@
-/* Contexts, each thread's stack of them, and the GL calls that make or need one. */
+/* Contexts, and each thread's stack of them. */
 #include "sim.h"
 
 #include <stdlib.h>
@@ -190,54 +190,4 @@ CUresult cuCtxSynchronize(void)
     context_finish(context);
     pools_release(context->device, true);
     return context->fault;
-}
-
-static CUresult check_gl(void)
-{
-    return has_profile("nvidia-gl") ? CUDA_SUCCESS
-           : has_profile("mesa")    ? CUDA_ERROR_UNKNOWN
-                                    : CUDA_ERROR_OPERATING_SYSTEM;
-}
-
-CUresult cuGLCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
-{
-    ENTER();
-    REQUIRE(flags <= CU_CTX_FLAGS_MASK);
-    TRY(check_device(device));
-    TRY(check_gl());
-    return create_context(context, device);
-}
-
-CUresult cuGLCtxCreate(CUcontext *context, unsigned flags, CUdevice device)
-{
-    return cuGLCtxCreate_v2(context, flags, device);
-}
-
-CUresult cuGLInit(void)
-{
-    ENTER();
-    CUcontext context;
-    TRY(current_context(&context));
-    return check_gl();
-}
-
-CUresult cuGLGetDevices_v2(unsigned *count, CUdevice *devices, unsigned room, CUGLDeviceList list)
-{
-    ENTER();
-    REQUIRE(list >= CU_GL_DEVICE_LIST_ALL);
-    TRY(check_gl());
-    *count = 1;
-    if (room > 0)
-        devices[0] = 0;
-    return CUDA_SUCCESS;
-}
-
-/* There is no GL behind the simulation, so no buffer exists. */
-CUresult cuGraphicsGLRegisterBuffer(CUgraphicsResource *resource, GLuint buffer, unsigned flags)
-{
-    (void)buffer;
-    (void)flags;
-    REQUIRE(resource);
-    TRY(cuGLInit());
-    return CUDA_ERROR_INVALID_HANDLE;
 }

@@ -20,3 +20,23 @@ choose_driver() {
     export DRIVER=simulated SIM_CARD=$1/card
     use_simulated_driver
 }
+
+# start_display SCRATCH_FOLDER: sets DISPLAY to an Xvfb of our own with Mesa, or leaves it unset.
+# The caller ends it with stop_display.
+start_display() {
+    unset DISPLAY __GLX_VENDOR_LIBRARY_NAME
+    [[ -x $BUILD/tests/gl/scenes ]] && command -v Xvfb >/dev/null || return 0
+    mkfifo "$1/display"
+    Xvfb -displayfd 3 -nolisten tcp -noreset 3>"$1/display" &>"$1/xvfb.log" &
+    display_pid=$!
+    local number
+    if read -r number <"$1/display"; then
+        export DISPLAY=:$number
+    else
+        cat "$1/xvfb.log" >&2
+    fi
+}
+
+stop_display() {
+    [[ -z ${display_pid-} ]] || kill "$display_pid"
+}

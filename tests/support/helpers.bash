@@ -40,6 +40,15 @@ in_background() {
     [[ -e ready ]]
 }
 
+needs_gl() {
+    [[ -n ${DISPLAY-} ]] || skip "Xvfb, Mesa or the GL headers are not installed"
+}
+
+needs_module() {
+    "$PYTHON" -c 'import importlib.util, sys; exit(not importlib.util.find_spec(sys.argv[1]))' "$1" ||
+        skip "$1 is not installed"
+}
+
 fail() {
     printf '%s\n' "$1" "status: ${status-}" "output: ${output-}" "stderr: ${stderr-}" >&2
     return 1

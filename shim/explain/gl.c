@@ -1,0 +1,29 @@
+/* gl-no-context and gl-renderer: why the driver refuses to work with GL. */
+#include "machine/gl.h"
+#include "explain/explain.h"
+#include "state/findings.h"
+
+bool explain_gl(const struct call *call)
+{
+    bool starts_interop = starts_gl_interop(call->family) || call->family == FAMILY_cuGLCtxCreate;
+    if (!starts_interop || !is_gl_refusal(call->result) || call->is_answered)
+        return false;
+    struct gl_context context;
+    struct report report;
+    bool has_context = gl_find_context(&context);
+    if (has_context && gl_is_nvidia(&context))
+        return false;
+    if (!report_failure(&report, has_context ? "gl-renderer" : "gl-no-context", call))
+        return true;
+    if (has_context) {
+        report_cause(&report, "GL runs on %.120s, not on the NVIDIA driver.", context.renderer);
+        report_advice(&report, NATIVE_GL_ADVICE);
+        json_put_string_member(&report.evidence, "renderer", context.renderer);
+    } else {
+        report_cause(&report, "this thread has no current GLX or EGL context.");
+        report_advice(&report, "The program must make one current first. Without a display, run it "
+                               "under xvfb-run.");
+    }
+    report_close(&report);
+    return true;
+}

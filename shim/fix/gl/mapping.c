@@ -1,0 +1,138 @@
+/* Map and unmap calls, in which carried resources and the driver's own may be mixed. */
+#include "fix/gl/calls.h"
+#include "state/findings.h"
+
+#include <stdlib.h>
+
+static bool needs_gl(const struct resource *resource, bool is_mapping)
+{
+    return is_mapping || resource->map_flags != CU_GRAPHICS_MAP_RESOURCE_FLAGS_READ_ONLY;
+}
+
+static void report_wrong_context(const struct call *call, bool has_context)
+{
+    struct report report;
+    if (!report_failure(&report, has_context ? "gl-not-shared" : "gl-no-context", call))
+        return;
+    report_cause(&report, has_context ? "this thread's GL context does not share the object."
+                                      : "this thread has no current GLX or EGL context.");
+    report_advice(&report, "The object is copied through GL, so the context that registered it, or "
+                           "one that shares with it, must be current.");
+    report_close(&report);
+}
+
+/* Everything that can be known to be wrong before any resource changes. False if it has answered.
+ */
+static bool check(struct call *call, const CUgraphicsResource *handles, unsigned count,
+                  bool is_mapping, struct gl *gl)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result =
+        PROBE(cuStreamIsCapturing, function_stream(call->function, call->args), &status);
+    if (status != CU_STREAM_CAPTURE_STATUS_NONE)
+        result = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    bool has_context = gl_open(gl);
+    for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++) {
+        if (!handle_is_carried(handles[i]))
+            continue;
+        const struct resource *resource = resource_find(handles[i]);
+        for (unsigned earlier = 0; earlier < i; earlier++)
+            resource = handles[earlier] == handles[i] ? NULL : resource;
+        if (!resource)
+            result = CUDA_ERROR_INVALID_HANDLE;
+        else if (resource->is_mapped == is_mapping)
+            result = is_mapping ? CUDA_ERROR_ALREADY_MAPPED : CUDA_ERROR_NOT_MAPPED;
+        else if (needs_gl(resource, is_mapping) &&
+                 !(has_context && gl_marker_is_visible(gl, resource->marker)))
+            result = CUDA_ERROR_INVALID_GRAPHICS_CONTEXT;
+    }
+    if (result != CUDA_SUCCESS)
+        call_answer(call, FIX_GL_INTEROP, result);
+    if (result == CUDA_ERROR_INVALID_GRAPHICS_CONTEXT)
+        report_wrong_context(call, has_context);
+    return result == CUDA_SUCCESS;
+}
+
+/* The program's own call, with only the resources that are the driver's. */
+static CUresult issue_for_the_rest(struct call *call, const CUgraphicsResource *handles,
+                                   unsigned count)
+{
+    CUgraphicsResource *rest = malloc(count * sizeof *rest);
+    if (!rest)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    uint64_t rest_count = 0;
+    for (unsigned i = 0; i < count; i++)
+        if (!handle_is_carried(handles[i]))
+            rest[rest_count++] = handles[i];
+    CUresult result = CUDA_SUCCESS;
+    if (rest_count > 0) {
+        const uint64_t *args = call->args;
+        call->args = (const uint64_t[]){rest_count, (uintptr_t)rest, args[2]};
+        result = call_issue(call);
+        call->args = args;
+    }
+    free(rest);
+    return result;
+}
+
+void map_resources(struct call *call, const CUgraphicsResource *handles, unsigned count)
+{
+    struct gl gl;
+    if (!check(call, handles, count, true, &gl))
+        return;
+    struct objection objection = {""};
+    CUresult result = CUDA_SUCCESS;
+    CUstreamCaptureMode mode = capture_mode_relax();
+    for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++)
+        if (handle_is_carried(handles[i]))
+            result = resource_map(call, &gl, resource_find(handles[i]), &objection);
+    capture_mode_restore(mode);
+    if (result == CUDA_SUCCESS)
+        result = issue_for_the_rest(call, handles, count);
+    /* No kernel has seen the copies, so undoing a map is only forgetting it. */
+    for (unsigned i = 0; i < count && result != CUDA_SUCCESS; i++)
+        if (handle_is_carried(handles[i]))
+            resource_find(handles[i])->is_mapped = false;
+
+    if (objection.text[0])
+        refuse_object(call, &objection);
+    else
+        call_answer(call, FIX_GL_INTEROP, result);
+}
+
+void unmap_resources(struct call *call, const CUgraphicsResource *handles, unsigned count)
+{
+    struct gl gl;
+    if (!check(call, handles, count, false, &gl))
+        return;
+    CUresult result = issue_for_the_rest(call, handles, count);
+    CUstreamCaptureMode mode = capture_mode_relax();
+    /* The one form that has no stream stands behind them all. */
+    if (result == CUDA_SUCCESS && call->family == FAMILY_cuGLUnmapBufferObject)
+        result = DRIVER(cuCtxSynchronize);
+    CUstream stream = function_stream(call->function, call->args);
+    bool may_unmap = result == CUDA_SUCCESS;
+    for (unsigned i = 0; i < count && may_unmap; i++) {
+        CUresult own = handle_is_carried(handles[i])
+                           ? resource_unmap(&gl, resource_find(handles[i]), stream)
+                           : CUDA_SUCCESS;
+        result = result == CUDA_SUCCESS ? own : result;
+    }
+    capture_mode_restore(mode);
+    call_answer(call, FIX_GL_INTEROP, result);
+}
+
+void unregister_resource(struct resource *resource)
+{
+    struct gl gl;
+    CUstreamCaptureMode mode = capture_mode_relax();
+    if (resource->is_mapped) {
+        bool has_switched = context_enter(resource->context);
+        if (DRIVER(cuCtxSynchronize) == CUDA_SUCCESS && gl_open(&gl) &&
+            gl_marker_is_visible(&gl, resource->marker))
+            resource_unmap(&gl, resource, resource->upload_stream);
+        context_leave(has_switched);
+    }
+    resource_destroy(resource);
+    capture_mode_restore(mode);
+}

@@ -1,0 +1,64 @@
+/* GL's side of a resource: what the object is, and its bytes to and from host memory. Each function
+ * leaves the context's state as it found it. */
+#pragma once
+
+#include "fix/gl/api.h"
+
+struct gl_object {
+    GLuint name;
+    GLenum target; /* 0 for a buffer */
+};
+
+struct pixel_format {
+    uint16_t internal;
+    uint16_t layout; /* with the type, makes GL copy the bytes as they are */
+    uint8_t channels;
+    uint16_t type;
+    uint8_t channel_size;
+    CUarray_format array_format;
+};
+
+/* The levels of an image lie one after the other, with no padding. */
+struct shape {
+    uint64_t size;
+    const struct pixel_format *format; /* NULL for a buffer */
+    uint64_t width;
+    uint64_t height;
+    uint64_t levels;
+};
+
+/* Why an object cannot be carried, to follow "cannot carry". */
+struct objection {
+    char text[96];
+};
+
+/* The driver's own code for misuse; or 801, with OBJECTION filled in. */
+CUresult buffer_describe(const struct gl *gl, GLuint name, struct shape *shape);
+CUresult image_describe(const struct gl *gl, struct gl_object image, struct shape *shape,
+                        struct objection *objection);
+
+/* SHAPE is what the object has just been described as. */
+enum direction { FROM_GL, TO_GL };
+void buffer_transfer(const struct gl *gl, GLuint name, uint64_t size, void *bytes,
+                     enum direction direction);
+void image_transfer(const struct gl *gl, struct gl_object image, const struct shape *shape,
+                    void *bytes, enum direction direction);
+
+/* Returns the name that was bound before. */
+GLuint image_bind(const struct gl *gl, struct gl_object image);
+
+/* NULL for a format that is not carried. */
+const struct pixel_format *pixel_format_find(int internal);
+
+struct level {
+    uint64_t width;
+    uint64_t height;
+    uint64_t row_size;
+};
+
+static inline struct level shape_level(const struct shape *shape, uint64_t level)
+{
+    uint64_t width = greatest(shape->width >> level, 1);
+    return (struct level){width, greatest(shape->height >> level, 1),
+                          width * shape->format->channels * shape->format->channel_size};
+}

@@ -1,0 +1,113 @@
+/* The calls that start interop: registering an object, cuGLInit and cuGLGetDevices. */
+#include "common/units.h"
+#include "fix/gl/calls.h"
+#include "state/findings.h"
+
+#define MAP_FLAGS (CU_GRAPHICS_REGISTER_FLAGS_READ_ONLY | CU_GRAPHICS_REGISTER_FLAGS_WRITE_DISCARD)
+#define ARRAY_FLAGS                                                                                \
+    (CU_GRAPHICS_REGISTER_FLAGS_SURFACE_LDST | CU_GRAPHICS_REGISTER_FLAGS_TEXTURE_GATHER)
+
+void refuse_object(struct call *call, const struct objection *objection)
+{
+    struct report report;
+    call_answer(call, FIX_GL_INTEROP, CUDA_ERROR_NOT_SUPPORTED);
+    if (!report_repair(&report, FIX_GL_INTEROP, call, OUTCOME_UNREPAIRED))
+        return;
+    report_cause(&report, "GL is not on the NVIDIA driver, and cudafix cannot carry %s.",
+                 objection->text);
+    report_advice(&report, NATIVE_GL_ADVICE);
+    json_put_string_member(&report.evidence, "not_carried", objection->text);
+    report_close(&report);
+}
+
+static void report_bridge(const struct call *call, const struct gl *gl, uint64_t size)
+{
+    struct report report;
+    if (!report_repair(&report, FIX_GL_INTEROP, call, OUTCOME_REPAIRED))
+        return;
+    report_cause(&report, "GL runs on %.120s, not on the NVIDIA driver.", gl->context.renderer);
+    report_advice(&report, "Copying each object through the host at every map and unmap");
+    if (size > 0)
+        report_advice(&report, " (this one: %s)", describe_size(size).text);
+    report_advice(&report, ". " NATIVE_GL_ADVICE);
+    json_put_string_member(&report.evidence, "renderer", gl->context.renderer);
+    report_close(&report);
+}
+
+static CUresult read_registration(const struct call *call, struct resource *resource)
+{
+    *resource = (struct resource){.is_legacy = call->family == FAMILY_cuGLRegisterBufferObject};
+    PROBE(cuCtxGetCurrent, &resource->context);
+    if (!resource->context)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (resource->is_legacy) {
+        resource->object.name = (GLuint)call->args[0];
+        return resource_find_legacy(resource->context, resource->object.name)
+                   ? CUDA_ERROR_ALREADY_MAPPED
+                   : CUDA_SUCCESS;
+    }
+    bool is_image = call->family == FAMILY_cuGraphicsGLRegisterImage;
+    uint64_t flags = call->args[is_image ? 3 : 2];
+    resource->object =
+        (struct gl_object){(GLuint)call->args[1], is_image ? (GLenum)call->args[2] : 0};
+    resource->map_flags = flags & MAP_FLAGS;
+    resource->array_flags =
+        (flags & CU_GRAPHICS_REGISTER_FLAGS_SURFACE_LDST ? CUDA_ARRAY3D_SURFACE_LDST : 0) |
+        (flags & CU_GRAPHICS_REGISTER_FLAGS_TEXTURE_GATHER ? CUDA_ARRAY3D_TEXTURE_GATHER : 0);
+    bool is_valid = call->args[0] && resource->map_flags != MAP_FLAGS &&
+                    !(flags & ~(uint64_t)(MAP_FLAGS | (is_image ? ARRAY_FLAGS : 0))) &&
+                    is_image == (resource->object.target != 0);
+    return is_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult register_object(const struct call *call, const struct gl *gl, struct shape *shape,
+                                struct objection *objection)
+{
+    struct resource template;
+    CUresult result = read_registration(call, &template);
+    if (result == CUDA_SUCCESS)
+        result = resource_describe(gl, template.object, shape, objection);
+    /* A buffer that GL has mapped is in the way of a map, not of a registration. */
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_MAP_FAILED)
+        return result;
+    struct resource *resource = resource_create(gl, &template);
+    if (!resource)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!resource->is_legacy)
+        call_set_output(call, 0, (uintptr_t)resource->handle);
+    return CUDA_SUCCESS;
+}
+
+/* Any device will do, so it is the one in use, or else the first. */
+static CUresult name_device(const struct call *call)
+{
+    const uint64_t *args = call->args;
+    if (!args[0] || args[3] < CU_GL_DEVICE_LIST_ALL || args[3] > CU_GL_DEVICE_LIST_NEXT_FRAME)
+        return CUDA_ERROR_INVALID_VALUE;
+    int device = current_device();
+    call_set_output(call, 0, 1);
+    if (args[1] && args[2] > 0)
+        *(CUdevice *)args[1] = device < 0 ? 0 : device;
+    return CUDA_SUCCESS;
+}
+
+void start_interop(struct call *call, const struct gl *gl)
+{
+    struct objection objection = {"objects of OpenGL ES, or of GL before 2.1"};
+    struct shape shape = {0};
+    CUresult result = CUDA_SUCCESS;
+    if (gl->context.version < OLDEST_GL)
+        result = CUDA_ERROR_NOT_SUPPORTED;
+    else if (call->family == FAMILY_cuGLGetDevices)
+        result = name_device(call);
+    else if (call->family != FAMILY_cuGLInit)
+        result = register_object(call, gl, &shape, &objection);
+
+    if (result == CUDA_ERROR_NOT_SUPPORTED) {
+        refuse_object(call, &objection);
+        return;
+    }
+    call_answer(call, FIX_GL_INTEROP, result);
+    if (result == CUDA_SUCCESS)
+        report_bridge(call, gl, shape.size);
+}

@@ -1,0 +1,276 @@
+/* The table of resources, their memory, and the copies between it and the host. */
+#include "fix/gl/resources.h"
+
+#include "common/hash.h"
+#include "fix/shortage.h"
+#include "state/findings.h"
+#include "state/ledger.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* No address looks like this, and the serial number below it is never used twice. */
+#define CARRIED_TAG UINT64_C(0x0cf2)
+#define TAG_SHIFT 48
+
+atomic_bool bridge_is_active;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct resource *resources;
+
+bool handle_is_carried(CUgraphicsResource handle)
+{
+    return (uintptr_t)handle >> TAG_SHIFT == CARRIED_TAG;
+}
+
+struct resource *resource_find(CUgraphicsResource handle)
+{
+    struct resource *resource;
+    pthread_mutex_lock(&lock);
+    DL_SEARCH_SCALAR(resources, resource, handle, handle);
+    pthread_mutex_unlock(&lock);
+    return resource;
+}
+
+struct resource *resource_find_legacy(CUcontext context, GLuint buffer)
+{
+    struct resource *resource;
+    pthread_mutex_lock(&lock);
+    DL_FOREACH (resources, resource)
+        if (resource->is_legacy && resource->context == context && resource->object.name == buffer)
+            break;
+    pthread_mutex_unlock(&lock);
+    return resource;
+}
+
+struct resource *resource_create(const struct gl *gl, const struct resource *template)
+{
+    struct resource *resource = malloc(sizeof *resource);
+    if (!resource)
+        return NULL;
+    *resource = *template;
+    resource->marker = gl_marker_create(gl);
+    resource->handle =
+        (CUgraphicsResource)(CARRIED_TAG << TAG_SHIFT | resource->marker.serial << 4);
+    pthread_mutex_lock(&lock);
+    DL_PREPEND(resources, resource);
+    pthread_mutex_unlock(&lock);
+    bridge_is_active = true;
+    return resource;
+}
+
+static uint64_t ledger_key(const struct resource *resource)
+{
+    return resource->array ? HANDLE_KEY((uintptr_t)resource->array) : resource->memory;
+}
+
+static void free_memory(struct resource *resource)
+{
+    if (resource->released)
+        DRIVER(cuEventSynchronize, resource->released);
+    ledger_remove(ledger_key(resource), NULL);
+    if (resource->memory)
+        DRIVER(cuMemFree_v2, resource->memory);
+    if (resource->array)
+        DRIVER(cuMipmappedArrayDestroy, resource->array);
+    if (resource->staging)
+        DRIVER(cuMemFreeHost, resource->staging);
+    resource->shape = (struct shape){0};
+    resource->memory = 0;
+    resource->array = NULL;
+    resource->staging = NULL;
+}
+
+/* Where no context of its share group is current, the marker goes with that group. */
+static void free_host_side(struct resource *resource)
+{
+    struct gl gl;
+    if (gl_open(&gl) && gl_marker_is_visible(&gl, resource->marker))
+        gl.DeleteShader(resource->marker.shader);
+    free(resource);
+}
+
+void resource_destroy(struct resource *resource)
+{
+    pthread_mutex_lock(&lock);
+    DL_DELETE(resources, resource);
+    pthread_mutex_unlock(&lock);
+    bool has_switched = context_enter(resource->context);
+    free_memory(resource);
+    if (resource->upload_stream)
+        DRIVER(cuStreamDestroy_v2, resource->upload_stream);
+    if (resource->released)
+        DRIVER(cuEventDestroy_v2, resource->released);
+    context_leave(has_switched);
+    free_host_side(resource);
+}
+
+void resources_forget_context(CUcontext context)
+{
+    for (struct resource *resource;; free_host_side(resource)) {
+        pthread_mutex_lock(&lock);
+        DL_SEARCH_SCALAR(resources, resource, context, context);
+        if (resource)
+            DL_DELETE(resources, resource);
+        pthread_mutex_unlock(&lock);
+        if (!resource)
+            return;
+    }
+}
+
+CUresult resource_describe(const struct gl *gl, struct gl_object object, struct shape *shape,
+                           struct objection *objection)
+{
+    return object.target ? image_describe(gl, object, shape, objection)
+                         : buffer_describe(gl, object.name, shape);
+}
+
+/* Makes what is missing, so that it can be tried again. */
+static CUresult allocate(struct call *call, void *data)
+{
+    struct resource *resource = data;
+    const struct shape *shape = &resource->shape;
+    CUresult result = CUDA_SUCCESS;
+    if (!resource->upload_stream)
+        result = DRIVER(cuStreamCreate, &resource->upload_stream, CU_STREAM_NON_BLOCKING);
+    if (result == CUDA_SUCCESS && !resource->released)
+        result = DRIVER(cuEventCreate, &resource->released, CU_EVENT_DISABLE_TIMING);
+    if (result == CUDA_SUCCESS && !resource->staging)
+        result = DRIVER(cuMemAllocHost_v2, &resource->staging, shape->size);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (shape->format) {
+        CUDA_ARRAY3D_DESCRIPTOR description = {shape->width,
+                                               shape->height,
+                                               0,
+                                               shape->format->array_format,
+                                               shape->format->channels,
+                                               resource->array_flags};
+        result =
+            DRIVER(cuMipmappedArrayCreate, &resource->array, &description, (unsigned)shape->levels);
+    } else {
+        result = DRIVER(cuMemAlloc_v2, &resource->memory, shape->size);
+    }
+    if (result == CUDA_SUCCESS)
+        ledger_add(&(struct allocation){
+            ledger_key(resource), shape->size, resource->context, current_device(),
+            shape->format ? MEMORY_UNMAPPED : MEMORY_PLAIN, call->function});
+    return result;
+}
+
+static bool have_same_shape(const struct shape *a, const struct shape *b)
+{
+    return a->size == b->size && a->format == b->format && a->width == b->width &&
+           a->height == b->height;
+}
+
+static CUresult fit(struct call *call, struct resource *resource, const struct shape *shape)
+{
+    if (have_same_shape(&resource->shape, shape))
+        return DRIVER(cuEventSynchronize, resource->released);
+    free_memory(resource);
+    resource->shape = *shape;
+    CUresult result = allocate(call, resource);
+    if (result != CUDA_SUCCESS)
+        result = shortage_retry(call, result, allocate, resource);
+    if (result != CUDA_SUCCESS)
+        free_memory(resource);
+    return result;
+}
+
+static CUresult copy_level(const struct resource *resource, unsigned index, char *bytes,
+                           enum direction direction, CUstream stream)
+{
+    struct level level = shape_level(&resource->shape, index);
+    CUarray array = NULL;
+    CUresult result = DRIVER(cuMipmappedArrayGetLevel, &array, resource->array, index);
+    CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_HOST,
+                          .srcHost = bytes,
+                          .srcPitch = level.row_size,
+                          .dstMemoryType = CU_MEMORYTYPE_ARRAY,
+                          .dstArray = array};
+    if (direction == TO_GL)
+        copy = (CUDA_MEMCPY2D){.srcMemoryType = CU_MEMORYTYPE_ARRAY,
+                               .srcArray = array,
+                               .dstMemoryType = CU_MEMORYTYPE_HOST,
+                               .dstHost = bytes,
+                               .dstPitch = level.row_size};
+    copy.WidthInBytes = level.row_size;
+    copy.Height = level.height;
+    return result == CUDA_SUCCESS ? DRIVER(cuMemcpy2DAsync_v2, &copy, stream) : result;
+}
+
+/* Between the staging memory and the device, and waits for it. */
+static CUresult copy(const struct resource *resource, enum direction direction, CUstream stream)
+{
+    const struct shape *shape = &resource->shape;
+    char *bytes = resource->staging;
+    CUresult result = CUDA_SUCCESS;
+    if (!shape->format && direction == FROM_GL)
+        result = DRIVER(cuMemcpyHtoDAsync_v2, resource->memory, bytes, shape->size, stream);
+    else if (!shape->format)
+        result = DRIVER(cuMemcpyDtoHAsync_v2, bytes, resource->memory, shape->size, stream);
+    for (unsigned i = 0; shape->format && i < shape->levels && result == CUDA_SUCCESS; i++) {
+        result = copy_level(resource, i, bytes, direction, stream);
+        bytes += shape_level(shape, i).row_size * shape_level(shape, i).height;
+    }
+    CUresult waited = DRIVER(cuStreamSynchronize, stream);
+    return result == CUDA_SUCCESS ? waited : result;
+}
+
+static void transfer(const struct gl *gl, const struct resource *resource, enum direction direction)
+{
+    if (resource->object.target)
+        image_transfer(gl, resource->object, &resource->shape, resource->staging, direction);
+    else
+        buffer_transfer(gl, resource->object.name, resource->shape.size, resource->staging,
+                        direction);
+    findings_add_bytes_copied(FIX_GL_INTEROP, resource->shape.size);
+}
+
+/* Write-discard uploads too: natively, the bytes that no kernel writes keep GL's values. The upload
+ * has a stream of its own, since a native map does not wait for the program's. */
+CUresult resource_map(struct call *call, const struct gl *gl, struct resource *resource,
+                      struct objection *objection)
+{
+    struct shape shape;
+    CUresult result = resource_describe(gl, resource->object, &shape, objection);
+    if (result != CUDA_SUCCESS)
+        return result;
+    bool has_switched = context_enter(resource->context);
+    result = fit(call, resource, &shape);
+    if (result == CUDA_SUCCESS) {
+        transfer(gl, resource, FROM_GL);
+        result = copy(resource, FROM_GL, resource->upload_stream);
+    }
+    context_leave(has_switched);
+    resource->is_mapped = result == CUDA_SUCCESS;
+    return result;
+}
+
+CUresult resource_unmap(const struct gl *gl, struct resource *resource, CUstream stream)
+{
+    resource->is_mapped = false;
+    /* The event is of no use on another context's stream. */
+    if (resource->map_flags == CU_GRAPHICS_MAP_RESOURCE_FLAGS_READ_ONLY)
+        return DRIVER(cuEventRecord, resource->released, stream) == CUDA_SUCCESS
+                   ? CUDA_SUCCESS
+                   : DRIVER(cuStreamSynchronize, stream);
+    CUresult result = copy(resource, TO_GL, stream);
+    /* An object that was deleted or made anew while mapped is not the one that the kernels wrote.
+     */
+    struct shape shape;
+    struct objection unused;
+    if (result == CUDA_SUCCESS &&
+        resource_describe(gl, resource->object, &shape, &unused) == CUDA_SUCCESS &&
+        have_same_shape(&resource->shape, &shape))
+        transfer(gl, resource, TO_GL);
+    return result;
+}
+
+void resources_reset_in_child(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    resources = NULL;
+    bridge_is_active = false;
+}

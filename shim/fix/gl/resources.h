@@ -1,0 +1,57 @@
+/* The registered objects that the bridge carries, and their copies on the device. The table has a
+ * lock; one resource is used by one thread at a time, as the driver's are. */
+#pragma once
+
+#include "driver/call.h"
+#include "fix/gl/objects.h"
+
+#include <stdatomic.h>
+
+struct resource {
+    CUgraphicsResource handle;
+    bool is_legacy; /* known by its buffer's name, not by the handle */
+    struct gl_object object;
+    struct gl_marker marker;
+    CUcontext context;
+    unsigned array_flags;
+    unsigned map_flags;
+    bool is_mapped;
+
+    /* From the first map on, and made again when the object changes. */
+    struct shape shape;
+    CUdeviceptr memory;
+    CUmipmappedArray array;
+    void *staging; /* pinned */
+    CUstream upload_stream;
+    CUevent released; /* behind the work of its last read-only map */
+
+    struct resource *prev, *next;
+};
+
+/* False until the first registration; read without the lock. */
+extern atomic_bool bridge_is_active;
+
+/* Also true of an unregistered resource's handle. */
+bool handle_is_carried(CUgraphicsResource handle);
+
+struct resource *resource_find(CUgraphicsResource handle);
+struct resource *resource_find_legacy(CUcontext context, GLuint buffer);
+
+/* Enters a copy of TEMPLATE under a new handle. NULL without memory. */
+struct resource *resource_create(const struct gl *gl, const struct resource *template);
+
+/* Needs no GL context. */
+void resource_destroy(struct resource *resource);
+void resources_forget_context(CUcontext context);
+
+CUresult resource_describe(const struct gl *gl, struct gl_object object, struct shape *shape,
+                           struct objection *objection);
+
+/* When this returns, the device has GL's bytes, for every stream. */
+CUresult resource_map(struct call *call, const struct gl *gl, struct resource *resource,
+                      struct objection *objection);
+
+/* Waits for STREAM and gives GL the device's bytes, unless the map was read-only. */
+CUresult resource_unmap(const struct gl *gl, struct resource *resource, CUstream stream);
+
+void resources_reset_in_child(void);

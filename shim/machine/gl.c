@@ -1,0 +1,63 @@
+/* Asks each loaded GLX and EGL library whether it has a context on this thread. */
+#include "machine/gl.h"
+
+#include "driver/objects.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define GL_VENDOR 0x1F00
+#define GL_RENDERER 0x1F01
+#define GL_VERSION 0x1F02
+
+/* A program may carry an EGL of its own beside the system's. */
+struct window_systems {
+    struct {
+        void *(*get_context)(void);
+        void *(*find)(const char *name);
+    } found[8];
+    size_t count;
+};
+
+static bool collect(const struct object *object, void *data)
+{
+    static const char names[][2][24] = {{"glXGetCurrentContext", "glXGetProcAddressARB"},
+                                        {"eglGetCurrentContext", "eglGetProcAddress"}};
+    struct window_systems *systems = data;
+    for (size_t i = 0; i < COUNT_OF(names) && systems->count < COUNT_OF(systems->found); i++) {
+        void *get_context = object_find_function(object, names[i][0]);
+        void *find = get_context ? object_find_function(object, names[i][1]) : NULL;
+        if (find) {
+            systems->found[systems->count].get_context = (void *(*)(void))get_context;
+            systems->found[systems->count++].find = (void *(*)(const char *))find;
+        }
+    }
+    return false;
+}
+
+bool gl_find_context(struct gl_context *context)
+{
+    struct window_systems systems = {0};
+    objects_visit(collect, &systems);
+    for (size_t i = 0; i < systems.count; i++) {
+        if (!systems.found[i].get_context())
+            continue;
+        const char *(*get_string)(unsigned) =
+            (const char *(*)(unsigned))systems.found[i].find("glGetString");
+        const char *version = get_string ? get_string(GL_VERSION) : NULL;
+        if (!version)
+            continue;
+        char *minor;
+        long major = strtol(version, &minor, 10);
+        *context = (struct gl_context){systems.found[i].find, get_string(GL_VENDOR),
+                                       get_string(GL_RENDERER),
+                                       *minor == '.' ? (int)major * 10 + minor[1] - '0' : 0};
+        return context->vendor && context->renderer;
+    }
+    return false;
+}
+
+bool gl_is_nvidia(const struct gl_context *context)
+{
+    return strstr(context->vendor, "NVIDIA") != NULL;
+}

@@ -1,0 +1,40 @@
+/* The calling thread's GL context, reached through the GL library that the program has loaded. The
+ * shim links none, and needs no GL headers. */
+#pragma once
+
+#include "common/cuda_api.h"
+#include "common/schema.h"
+
+struct gl_context {
+    void *(*find)(const char *name); /* glXGetProcAddress or eglGetProcAddress */
+    const char *vendor;              /* these are GL's, and last as long as the context */
+    const char *renderer;
+    int version; /* 45 for 4.5; 0 for OpenGL ES */
+};
+
+/* False if the thread has no GLX or EGL context. */
+bool gl_find_context(struct gl_context *context);
+
+bool gl_is_nvidia(const struct gl_context *context);
+
+/* The calls at which the driver first looks at GL. */
+static inline bool starts_gl_interop(enum family family)
+{
+    return family == FAMILY_cuGLInit || family == FAMILY_cuGLGetDevices ||
+           family == FAMILY_cuGLRegisterBufferObject ||
+           family == FAMILY_cuGraphicsGLRegisterBuffer ||
+           family == FAMILY_cuGraphicsGLRegisterImage;
+}
+
+/* What the driver answers when there is no GL that it can work with. */
+static inline bool is_gl_refusal(CUresult error)
+{
+    return error == CUDA_ERROR_OPERATING_SYSTEM || error == CUDA_ERROR_UNKNOWN ||
+           error == CUDA_ERROR_INVALID_GRAPHICS_CONTEXT || error == CUDA_ERROR_NOT_SUPPORTED;
+}
+
+#define NATIVE_GL_ADVICE                                                                           \
+    "For native interop, put GL on the NVIDIA driver: __GLX_VENDOR_LIBRARY_NAME=nvidia, with "     \
+    "__NV_PRIME_RENDER_OFFLOAD=1 for PRIME offload; or an EGL context on the GPU; in a "           \
+    "container, "                                                                                  \
+    "add graphics to NVIDIA_DRIVER_CAPABILITIES."

@@ -1,0 +1,97 @@
+# What the GL bridge says and refuses, on real Mesa. tests/gl has what it carries.
+
+load ../support/helpers
+
+SCENES=$BUILD/tests/gl/scenes
+export SIM_PROFILE=mesa
+
+@test "a buffer is carried, and the finding names the renderer, the bytes and the remedy" {
+    needs_gl
+    bare "$SCENES" draw
+    said "failed with error 999"
+    shim "$SCENES" draw
+    printed "word 42"
+    said_once "GL runs on llvmpipe"
+    said "4 MiB" __GLX_VENDOR_LIBRARY_NAME=nvidia PRIME EGL graphics "CUDAFIX_FIXES=-gl-interop"
+    traced 'findings["gl-interop"]["evidence"]["bytes_copied"] == 8 << 20'
+}
+
+@test "read-only skips the copy back" {
+    needs_gl
+    shim "$SCENES" read-only
+    printed "word 0"
+    traced 'findings["gl-interop"]["evidence"]["bytes_copied"] == 4 << 20'
+}
+
+@test "it works on driver 418" {
+    needs_gl
+    shim LD_LIBRARY_PATH="$BUILD/tests/sim-418" "$SCENES" draw
+    printed "word 42"
+}
+
+@test "with the fix off, the renderer is explained" {
+    needs_gl
+    shim CUDAFIX_FIXES=-gl-interop "$SCENES" register
+    printed 999
+    traced 'list(findings) == ["gl-renderer"]'
+}
+
+@test "with no GL context, registering keeps its error and is explained" {
+    needs_gl
+    shim SIM_PROFILE= "$SCENES" no-gl
+    printed 304
+    traced 'list(findings) == ["gl-no-context"]'
+}
+
+@test "what is not carried gets 801, and is named" {
+    needs_gl
+    for pair in "cube-map GL_TEXTURE_CUBE_MAP" "rgb internal format 0x8051" "samples multisampled"; do
+        shim "$SCENES" "${pair%% *}"
+        printed 801
+        said "${pair#* }"
+    done
+    shim GL_WAY=egl-gles "$SCENES" register
+    printed 801
+    said "OpenGL ES"
+}
+
+@test "where the driver's interop works, nothing is carried" {
+    needs_gl
+    shim SIM_PROFILE=nvidia-gl "$SCENES" register
+    printed 0
+    said_nothing
+}
+
+@test "one map may mix the driver's resources with carried ones, all or none" {
+    needs_gl
+    shim SIM_PROFILE=nvidia-gl CUDAFIX_INJECT=cuGraphicsGLRegisterBuffer:error=999:when=2 "$SCENES" mix
+    printed "208 0 208 0 211 word 42"
+}
+
+@test "a resource outlives its GL context, and is still freed" {
+    needs_gl
+    shim "$SCENES" outlive-gl
+    printed "219 0 400 leaked 0"
+    traced '"gl-not-shared" in findings'
+}
+
+@test "a resource ends with its CUDA context" {
+    needs_gl
+    shim "$SCENES" outlive-cuda
+    printed "400 0"
+}
+
+@test "a buffer that GL has mapped or deleted is refused without a GL error" {
+    needs_gl
+    shim "$SCENES" unavailable
+    printed "205 400 GL error 0"
+}
+
+@test "a map that is out of memory for a moment waits" {
+    needs_gl
+    export CUDAFIX_INJECT=cuMemAlloc:error=2:when=1..2
+    shim CUDAFIX_FIXES=-wait "$SCENES" draw
+    said "failed with error 2"
+    shim "$SCENES" draw
+    printed "word 42"
+}

@@ -1,0 +1,187 @@
+/* What only the bridge does, one scene for each run, so that a test can read its findings:
+ * scenes NAME. Prints the results of the calls that matter. */
+#include "gl/window.h"
+#include "support/gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORDS (1 << 20)
+
+static void *window;
+
+static void show(CUresult result)
+{
+    printf("%d\n", (int)result);
+}
+
+static CUgraphicsResource register_new_buffer(GLuint *buffer, unsigned flags)
+{
+    CUgraphicsResource resource;
+    *buffer = buffer_of_words(WORDS, 0);
+    MUST(cuGraphicsGLRegisterBuffer(&resource, *buffer, flags));
+    return resource;
+}
+
+static void write_through(CUgraphicsResource resource, uint64_t seed)
+{
+    CUdeviceptr address;
+    MUST(cuGraphicsMapResources(1, &resource, NULL));
+    MUST(cuGraphicsResourceGetMappedPointer_v2(&address, NULL, resource));
+    fill(address, 16, seed, NULL);
+    MUST(cuGraphicsUnmapResources(1, &resource, NULL));
+}
+
+static void draw(unsigned flags)
+{
+    GLuint buffer;
+    write_through(register_new_buffer(&buffer, flags), 42);
+    printf("word %u\n", word_of_buffer(buffer, 0));
+}
+
+static void draw_both_ways(void)
+{
+    draw(0);
+}
+
+static void draw_read_only(void)
+{
+    draw(CU_GRAPHICS_REGISTER_FLAGS_READ_ONLY);
+}
+
+static void register_only(void)
+{
+    CUgraphicsResource resource;
+    show(cuGraphicsGLRegisterBuffer(&resource, buffer_of_words(1, 0), 0));
+}
+
+static void register_without_gl(void)
+{
+    CUgraphicsResource resource;
+    window_close(window);
+    show(cuGraphicsGLRegisterBuffer(&resource, 1, 0));
+}
+
+static void register_image(GLenum target, GLenum internal)
+{
+    CUgraphicsResource resource;
+    GLuint name;
+    if (target == GL_RENDERBUFFER) {
+        glGenRenderbuffers(1, &name);
+        glBindRenderbuffer(target, name);
+        glRenderbufferStorageMultisample(target, 4, internal, 8, 8);
+    } else {
+        glGenTextures(1, &name);
+        glBindTexture(target, name);
+        glTexStorage2D(target, 1, internal, 8, 8);
+    }
+    show(cuGraphicsGLRegisterImage(&resource, name, target, 0));
+}
+
+static void register_cube_map(void)
+{
+    register_image(GL_TEXTURE_CUBE_MAP, GL_RGBA8);
+}
+
+static void register_three_channels(void)
+{
+    register_image(GL_TEXTURE_2D, GL_RGB8);
+}
+
+static void register_multisampled(void)
+{
+    register_image(GL_RENDERBUFFER, GL_RGBA8);
+}
+
+/* The first is to be the driver's own, and the second refused by injection. */
+static void mix(void)
+{
+    GLuint buffer;
+    CUgraphicsResource own = register_new_buffer(&buffer, 0);
+    CUgraphicsResource both[] = {register_new_buffer(&buffer, 0), own};
+    CUdeviceptr address;
+    MUST(cuGraphicsMapResources(1, &own, NULL));
+    show(cuGraphicsMapResources(2, both, NULL));
+    MUST(cuGraphicsUnmapResources(1, &own, NULL));
+    show(cuGraphicsMapResources(2, both, NULL));
+    show(cuGraphicsMapResources(1, &own, NULL));
+    MUST(cuGraphicsResourceGetMappedPointer_v2(&address, NULL, both[0]));
+    fill(address, 16, 42, NULL);
+    show(cuGraphicsUnmapResources(2, both, NULL));
+    show(cuGraphicsUnmapResources(1, &own, NULL));
+    printf("word %u\n", word_of_buffer(buffer, 0));
+}
+
+/* The new context may well have the old one's address, and has a buffer of the same name. */
+static void outlive_gl(void)
+{
+    GLuint buffer;
+    uint64_t before = free_memory();
+    CUgraphicsResource resource = register_new_buffer(&buffer, 0);
+    write_through(resource, 1);
+    window_close(window);
+    window = window_open(NULL);
+    buffer_of_words(WORDS, 0);
+    show(cuGraphicsMapResources(1, &resource, NULL));
+    window_close(window);
+    show(cuGraphicsUnregisterResource(resource));
+    show(cuGraphicsUnregisterResource(resource));
+    printf("leaked %lld\n", (long long)(before - free_memory()));
+}
+
+static void outlive_cuda(void)
+{
+    GLuint buffer;
+    CUcontext context;
+    MUST(cuCtxCreate_v2(&context, 0, 0));
+    kernels_load();
+    CUgraphicsResource resource = register_new_buffer(&buffer, 0);
+    MUST(cuGLRegisterBufferObject(buffer));
+    write_through(resource, 1);
+    MUST(cuCtxDestroy_v2(context));
+    MUST(cuCtxCreate_v2(&context, 0, 0));
+    show(cuGraphicsMapResources(1, &resource, NULL));
+    show(cuGLRegisterBufferObject(buffer));
+}
+
+static void map_what_gl_has_mapped_or_deleted(void)
+{
+    GLuint buffer;
+    CUgraphicsResource resource = register_new_buffer(&buffer, 0);
+    glBindBuffer(GL_ARRAY_BUFFER, buffer);
+    glMapBuffer(GL_ARRAY_BUFFER, GL_READ_ONLY);
+    show(cuGraphicsMapResources(1, &resource, NULL));
+    glDeleteBuffers(1, &buffer);
+    show(cuGraphicsMapResources(1, &resource, NULL));
+    printf("GL error %u\n", glGetError());
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*play)(void);
+    } scenes[] = {
+        {"draw", draw_both_ways},
+        {"read-only", draw_read_only},
+        {"register", register_only},
+        {"no-gl", register_without_gl},
+        {"cube-map", register_cube_map},
+        {"rgb", register_three_channels},
+        {"samples", register_multisampled},
+        {"mix", mix},
+        {"outlive-gl", outlive_gl},
+        {"outlive-cuda", outlive_cuda},
+        {"unavailable", map_what_gl_has_mapped_or_deleted},
+    };
+    window = window_open(NULL);
+    gpu_start();
+    for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+        if (argc == 2 && strcmp(argv[1], scenes[i].name) == 0) {
+            scenes[i].play();
+            return EXIT_SUCCESS;
+        }
+    }
+    return 2;
+}

@@ -1,0 +1,49 @@
+# CUDA-GL programs on a real GPU under Xvfb: on Mesa with the shim, against NVIDIA's GL without it.
+
+load ../support/helpers
+
+NATIVE=__GLX_VENDOR_LIBRARY_NAME=nvidia
+GL=$BUILD/tests/gl
+
+@test "PyCUDA's gl.autoinit, RegisteredBuffer and BufferObject" {
+    needs_gl
+    needs_module pycuda
+    local program=("$PYTHON" "$BATS_TEST_DIRNAME/programs/pycuda_gl.py" "$GL/window.so")
+    bare "${program[@]}"
+    failed
+    said "cuGLCtxCreate failed"
+    shim "${program[@]}"
+    printed "1103 1200 1154 250"
+    traced 'list(findings) == ["gl-context", "gl-interop"]'
+}
+
+@test "a vertex animation and a surface write give the bytes that they give on NVIDIA's GL" {
+    needs_gl
+    command -v nvcc >/dev/null || skip "nvcc is not installed"
+    nvcc -arch=native -I"$TESTS" -o animation "$BATS_TEST_DIRNAME/programs/gl_animation.cu" \
+        "$GL/window.so" -lGL
+    for way in "" surface; do
+        env "$NATIVE" ./animation $way >native 2>renderer
+        grep -q NVIDIA renderer
+        run ! ./animation $way
+        rm -rf traces
+        LD_PRELOAD=$SHIM ./animation $way >bridged
+        [[ -s native ]]
+        cmp native bridged
+        traced '"llvmpipe" in findings["gl-interop"]["evidence"]["renderer"]'
+    done
+}
+
+@test "on NVIDIA's GL the shim stays out of the way" {
+    needs_gl
+    shim "$NATIVE" "$GL/scenes" draw
+    printed "word 42"
+    said_nothing
+    traced 'not any("fix" in c for c in calls)'
+}
+
+@test "unregistering after the GL context has gone frees the device's memory" {
+    needs_gl
+    shim "$GL/scenes" outlive-gl
+    printed "219 0 400 leaked 0"
+}

@@ -1,0 +1,136 @@
+/* Arrays, and copies in stream order. */
+#include "sim.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_LEVELS 16
+
+struct CUarray_st {
+    CUDA_ARRAY3D_DESCRIPTOR description;
+    uint64_t row_size;
+    uint64_t base;
+};
+
+struct CUmipmappedArray_st {
+    unsigned level_count;
+    struct CUarray_st levels[MOST_LEVELS];
+    struct CUmipmappedArray_st *prev, *next;
+};
+
+static CUmipmappedArray arrays;
+
+static uint64_t channel_size(CUarray_format format)
+{
+    switch (format) {
+    case CU_AD_FORMAT_UNSIGNED_INT8:
+    case CU_AD_FORMAT_SIGNED_INT8:
+        return 1;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+        return 2;
+    default:
+        return 4;
+    }
+}
+
+CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *description,
+                                unsigned level_count)
+{
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    TRY(check_unsafe_call());
+    REQUIRE(description->Width > 0 && description->Height > 0 && description->NumChannels != 3 &&
+            level_count >= 1 && level_count <= MOST_LEVELS);
+    struct CUmipmappedArray_st made = {.level_count = level_count};
+    uint64_t size = 0;
+    for (unsigned i = 0; i < level_count; i++) {
+        CUarray level = &made.levels[i];
+        level->description = *description;
+        level->description.Width = description->Width >> i ? description->Width >> i : 1;
+        level->description.Height = description->Height >> i ? description->Height >> i : 1;
+        level->row_size =
+            level->description.Width * description->NumChannels * channel_size(description->Format);
+        level->base = size;
+        size += level->row_size * level->description.Height;
+    }
+    const struct memory *memory = memory_create(size, PLAIN, context->device, context);
+    if (!memory)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    for (unsigned i = 0; i < level_count; i++)
+        made.levels[i].base += memory->base;
+    *array = memcpy(malloc(sizeof made), &made, sizeof made);
+    DL_APPEND(arrays, *array);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMipmappedArrayDestroy(CUmipmappedArray array)
+{
+    TRY(cuMemFree_v2(array->levels[0].base));
+    ENTER();
+    DL_DELETE(arrays, array);
+    free(array);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMipmappedArrayGetLevel(CUarray *level, CUmipmappedArray array, unsigned index)
+{
+    REQUIRE(level && index < array->level_count);
+    *level = &array->levels[index];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuArray3DGetDescriptor_v2(CUDA_ARRAY3D_DESCRIPTOR *description, CUarray array)
+{
+    *description = array->description;
+    return CUDA_SUCCESS;
+}
+
+/* The last argument is the device's end. */
+static bool copy_bytes(struct op *op, CUcontext context)
+{
+    if (memory_touch(op->args[3], op->args[2], context))
+        memcpy((void *)op->args[0], (const void *)op->args[1], op->args[2]);
+    return true;
+}
+
+static CUresult queue_copy(uint64_t host, CUdeviceptr device, size_t size, bool is_upload,
+                           CUstream handle)
+{
+    ENTER();
+    struct stream *stream;
+    TRY(stream_resolve(handle, &stream));
+    const struct memory *pinned = memory_find(host);
+    TRY(stream_submit(stream, (struct op){.kind = OP_KERNEL,
+                                          .kernel = copy_bytes,
+                                          .args = {is_upload ? device : host,
+                                                   is_upload ? host : device, size, device}}));
+    /* A copy with pageable memory is over when the call returns. */
+    if (!pinned)
+        stream_finish(stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream)
+{
+    return queue_copy((uintptr_t)from, to, size, true, stream);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream)
+{
+    return queue_copy((uintptr_t)to, from, size, false, stream);
+}
+
+/* Only of a whole array, to or from rows without padding. */
+CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream)
+{
+    bool is_upload = copy->dstMemoryType == CU_MEMORYTYPE_ARRAY;
+    CUarray array = is_upload ? copy->dstArray : copy->srcArray;
+    REQUIRE(array && copy->WidthInBytes == array->row_size &&
+            copy->Height == array->description.Height &&
+            (is_upload ? copy->srcPitch : copy->dstPitch) == array->row_size);
+    return queue_copy((uintptr_t)(is_upload ? copy->srcHost : copy->dstHost), array->base,
+                      array->row_size * copy->Height, is_upload, stream);
+}
