@@ -23,7 +23,7 @@ suite() {
     shift
     timeout 1200 "$@" >"$log" 2>&1 </dev/null
     status=$?
-    planned=$(sed -n 's/^1\.\.//p' "$log")
+    planned=$(awk -F. '/^1\.\./ { sum += $3 } END { print sum }' "$log")
     good=$(grep -c '^ok ' "$log")
     bad=$(grep -c '^not ok ' "$log")
     mapfile -t skips < <(grep -i '^ok .*# skip' "$log" | cut -d' ' -f3-)

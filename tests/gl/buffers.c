@@ -145,14 +145,15 @@ TEST(misuse_has_its_codes)
     expect_code(cuGraphicsUnmapResources(1, &resource, NULL), 211);
     expect_code(cuGraphicsResourceGetMappedPointer_v2(&address, &size, resource), 211);
     expect_code(cuGraphicsResourceSetMapFlags_v2(resource, 7), 1);
-    expect_code(cuGraphicsMapResources(2, twice, NULL), 400);
+    expect_code(cuGraphicsMapResources(2, twice, NULL), 208);
     expect_code(cuGraphicsMapResources(1, &resource, NULL), 0);
     expect_code(cuGraphicsMapResources(1, &resource, NULL), 208);
     expect_code(cuGraphicsResourceSetMapFlags_v2(resource, 1), 208);
     expect_code(cuGraphicsSubResourceGetMappedArray(&array, resource, 0, 0), 212);
     expect_code(cuGraphicsResourceGetMappedPointer_v2(&address, NULL, resource), 0);
+    expect_code(cuGraphicsUnregisterResource(resource), 208);
+    expect_code(cuGraphicsUnmapResources(1, &resource, NULL), 0);
     expect_code(cuGraphicsUnregisterResource(resource), 0);
-    glGetError(); /* NVIDIA's driver raises errors of its own for some of these. */
 }
 
 TEST(legacy_misuse_has_its_codes)
@@ -161,10 +162,10 @@ TEST(legacy_misuse_has_its_codes)
     size_t size;
     GLuint buffer = buffer_of_words(WORDS, 0);
     expect_code(cuGLRegisterBufferObject(98765), 400);
-    expect_code(cuGLMapBufferObject_v2(&address, &size, buffer), 400);
-    expect_code(cuGLUnmapBufferObject(buffer), 400);
-    expect_code(cuGLUnregisterBufferObject(buffer), 400);
-    expect_code(cuGLSetBufferObjectMapFlags(buffer, 0), 400);
+    expect_code(cuGLMapBufferObject_v2(&address, &size, buffer), 1);
+    expect_code(cuGLUnmapBufferObject(buffer), 1);
+    expect_code(cuGLUnregisterBufferObject(buffer), 1);
+    expect_code(cuGLSetBufferObjectMapFlags(buffer, 0), 1);
     expect_code(cuGLRegisterBufferObject(buffer), 0);
     expect_code(cuGLRegisterBufferObject(buffer), 208);
     expect_code(cuGLUnmapBufferObject(buffer), 211);
@@ -174,7 +175,6 @@ TEST(legacy_misuse_has_its_codes)
     expect_code(cuGLSetBufferObjectMapFlags(buffer, 0), 208);
     expect_code(cuGLUnmapBufferObject(buffer), 0);
     expect_code(cuGLUnregisterBufferObject(buffer), 0);
-    glGetError();
 }
 
 TEST(a_capture_cannot_map)
@@ -228,16 +228,20 @@ int main(void)
         GL_TEST(contents_travel_both_ways_and_unwritten_bytes_stay_even_with_write_discard),
         GL_TEST(an_unmap_is_behind_its_streams_work),
         GL_TEST(a_slow_reader_sees_the_contents_of_its_own_map),
-        GL_TEST(a_buffer_can_be_resized_between_maps),
         GL_TEST(immutable_storage_can_be_written),
         GL_TEST(the_legacy_calls_do_the_same_in_every_form),
         GL_TEST(misuse_has_its_codes),
         GL_TEST(legacy_misuse_has_its_codes),
         GL_TEST(a_capture_cannot_map),
         GL_TEST(a_context_that_shares_the_buffer_can_map_it),
+    };
+    /* NVIDIA's GL keeps mapping the old storage, and needs no current context to map. */
+    const struct CMUnitTest bridge_tests[] = {
+        GL_TEST(a_buffer_can_be_resized_between_maps),
         GL_TEST(one_that_does_not_cannot_though_it_has_a_buffer_of_that_name),
     };
     window = window_open(NULL);
     gpu_start();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           (is_native() ? 0 : cmocka_run_group_tests(bridge_tests, NULL, NULL));
 }

@@ -2,8 +2,6 @@
  * Mesa with it. */
 #include "gl/interop.h"
 
-#include <string.h>
-
 /* Odd, so that rows are not aligned. */
 #define WIDTH 13
 #define HEIGHT 7
@@ -114,6 +112,9 @@ static void try_format(GLenum target, const struct format *format)
     unsigned char before[MOST_BYTES];
     unsigned char after[MOST_BYTES];
     unsigned char seen[MOST_BYTES];
+    /* The bridge carries signed normalized formats, which NVIDIA's GL does not share. */
+    if (is_native() && format->internal >= GL_R8_SNORM && format->internal <= GL_RGBA16_SNORM)
+        return;
     scramble(before, format->internal);
     scramble(after, target);
     GLenum own = target == GL_RENDERBUFFER ? GL_TEXTURE_2D : target;
@@ -267,7 +268,8 @@ TEST(misuse_has_its_codes)
     GLuint texture = plain_texture(GL_RGBA8, 8);
     expect_code(cuGraphicsGLRegisterImage(&resource, 98765, GL_TEXTURE_2D, 0), 400);
     expect_code(cuGraphicsGLRegisterImage(&resource, 98765, GL_RENDERBUFFER, 0), 400);
-    expect_code(cuGraphicsGLRegisterImage(&resource, texture, GL_TEXTURE_RECTANGLE, 0), 1);
+    expect_code(cuGraphicsGLRegisterImage(&resource, texture, GL_TEXTURE_RECTANGLE, 0), 0);
+    expect_code(cuGraphicsUnregisterResource(resource), 0);
     expect_code(cuGraphicsGLRegisterImage(&resource, texture, GL_TEXTURE_1D, 0), 1);
     expect_code(cuGraphicsGLRegisterImage(&resource, texture, GL_TEXTURE_2D, 64), 1);
     expect_code(cuGraphicsGLRegisterImage(&resource, plain_texture(GL_RGBA8, 0), GL_TEXTURE_2D, 0),

@@ -5,7 +5,14 @@
 #include "support/gpu.h"
 #include "support/testing.h"
 
+#include <string.h>
+
 #define WORDS 1024
+
+static inline bool is_native(void)
+{
+    return strstr((const char *)glGetString(GL_VENDOR), "NVIDIA") != NULL;
+}
 
 static inline CUgraphicsResource register_buffer(GLuint buffer, unsigned flags)
 {

@@ -119,8 +119,11 @@ static void outlive_gl(void)
     GLuint buffer;
     uint64_t before = free_memory();
     CUgraphicsResource resource = register_new_buffer(&buffer, 0);
+    CUgraphicsResource left_mapped = register_new_buffer(&buffer, 0);
     write_through(resource, 1);
+    MUST(cuGraphicsMapResources(1, &left_mapped, NULL));
     window_close(window);
+    MUST(cuGraphicsUnregisterResource(left_mapped));
     window = window_open(NULL);
     buffer_of_words(WORDS, 0);
     show(cuGraphicsMapResources(1, &resource, NULL));

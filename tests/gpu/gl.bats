@@ -11,7 +11,7 @@ GL=$BUILD/tests/gl
     local program=("$PYTHON" "$BATS_TEST_DIRNAME/programs/pycuda_gl.py" "$GL/window.so")
     bare "${program[@]}"
     failed
-    said "cuGLCtxCreate failed"
+    said "wasn't able to create a context"
     shim "${program[@]}"
     printed "1103 1200 1154 250"
     traced 'list(findings) == ["gl-context", "gl-interop"]'

@@ -62,6 +62,13 @@ CUresult cuGraphicsGLRegisterBuffer(CUgraphicsResource *resource, GLuint buffer,
     return CUDA_SUCCESS;
 }
 
+CUresult cuGLRegisterBufferObject(GLuint buffer)
+{
+    REQUIRE(buffer);
+    TRY(cuGLInit());
+    return CUDA_ERROR_INVALID_HANDLE;
+}
+
 CUresult cuGraphicsGLRegisterImage(CUgraphicsResource *resource, GLuint image, GLenum target,
                                    unsigned flags)
 {
@@ -116,8 +123,7 @@ CUresult cuGraphicsUnregisterResource(CUgraphicsResource resource)
 #define ABOUT_BUFFER(name, params)                                                                 \
     CUresult name params                                                                           \
     {                                                                                              \
-        TRY(cuGLInit());                                                                           \
-        return CUDA_ERROR_INVALID_HANDLE;                                                          \
+        return CUDA_ERROR_INVALID_VALUE;                                                           \
     }
 
 ABOUT_RESOURCE(cuGraphicsResourceSetMapFlags_v2, (CUgraphicsResource resource, unsigned flags))
@@ -127,7 +133,6 @@ ABOUT_RESOURCE(cuGraphicsSubResourceGetMappedArray,
                (CUarray * array, CUgraphicsResource resource, unsigned index, unsigned level))
 ABOUT_RESOURCE(cuGraphicsResourceGetMappedMipmappedArray,
                (CUmipmappedArray * array, CUgraphicsResource resource))
-ABOUT_BUFFER(cuGLRegisterBufferObject, (GLuint buffer))
 ABOUT_BUFFER(cuGLUnregisterBufferObject, (GLuint buffer))
 ABOUT_BUFFER(cuGLSetBufferObjectMapFlags, (GLuint buffer, unsigned flags))
 ABOUT_BUFFER(cuGLMapBufferObject_v2, (CUdeviceptr * address, size_t *size, GLuint buffer))

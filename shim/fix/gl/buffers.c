@@ -13,7 +13,7 @@
 #define MAP_PERSISTENT 0x40
 #define DYNAMIC_STORAGE 0x100
 
-static GLuint bind(const struct gl *gl, GLuint name)
+static GLuint bind_array(const struct gl *gl, GLuint name)
 {
     GLuint previous = (GLuint)gl_integer(gl, GL_ARRAY_BUFFER_BINDING);
     gl->BindBuffer(GL_ARRAY_BUFFER, name);
@@ -31,14 +31,14 @@ CUresult buffer_describe(const struct gl *gl, GLuint name, struct shape *shape)
 {
     if (!gl->IsBuffer(name))
         return CUDA_ERROR_INVALID_HANDLE;
-    GLuint previous = bind(gl, name);
+    GLuint previous = bind_array(gl, name);
     int64_t size = parameter(gl, GL_BUFFER_SIZE);
     if (gl->context.version >= 32)
         gl->GetBufferParameteri64v(GL_ARRAY_BUFFER, GL_BUFFER_SIZE, &size);
     bool is_locked =
         parameter(gl, GL_BUFFER_MAPPED) &&
         (gl->context.version < 30 || !(parameter(gl, GL_BUFFER_ACCESS_FLAGS) & MAP_PERSISTENT));
-    bind(gl, previous);
+    bind_array(gl, previous);
     *shape = (struct shape){.size = (uint64_t)size};
     return size <= 0 ? CUDA_ERROR_OUT_OF_MEMORY : is_locked ? CUDA_ERROR_MAP_FAILED : CUDA_SUCCESS;
 }
@@ -65,12 +65,12 @@ static void write_by_copy(const struct gl *gl, intptr_t size, const void *bytes)
 void buffer_transfer(const struct gl *gl, GLuint name, uint64_t size, void *bytes,
                      enum direction direction)
 {
-    GLuint previous = bind(gl, name);
+    GLuint previous = bind_array(gl, name);
     if (direction == FROM_GL)
         gl->GetBufferSubData(GL_ARRAY_BUFFER, 0, (intptr_t)size, bytes);
     else if (takes_only_copies(gl))
         write_by_copy(gl, (intptr_t)size, bytes);
     else
         gl->BufferSubData(GL_ARRAY_BUFFER, 0, (intptr_t)size, bytes);
-    bind(gl, previous);
+    bind_array(gl, previous);
 }

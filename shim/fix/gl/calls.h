@@ -13,5 +13,4 @@ void refuse_object(struct call *call, const struct objection *objection);
 void map_resources(struct call *call, const CUgraphicsResource *handles, unsigned count);
 void unmap_resources(struct call *call, const CUgraphicsResource *handles, unsigned count);
 
-/* Unmaps it if that can be done, and destroys it. */
-void unregister_resource(struct resource *resource);
+CUresult unregister_resource(struct resource *resource);

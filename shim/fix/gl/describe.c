@@ -60,7 +60,7 @@ static CUresult choose_format(int internal, int stored_bits, struct shape *shape
     shape->format = pixel_format_find(internal);
     if (!shape->format)
         return OBJECT(objection, "the internal format 0x%04X", (unsigned)internal);
-    if (stored_bits != 0 && stored_bits < 8 * shape->format->channel_size)
+    if (stored_bits != 0 && (unsigned)stored_bits < 8 * shape->format->channel_size)
         return OBJECT(objection, "the internal format 0x%04X, which GL stores in %d bits",
                       (unsigned)internal, stored_bits);
     return CUDA_SUCCESS;
@@ -119,38 +119,44 @@ static CUresult describe_renderbuffer(const struct gl *gl, struct shape *shape,
                          renderbuffer_value(gl, GL_RENDERBUFFER_RED_SIZE), shape, objection);
 }
 
-static CUresult check_target(const struct gl *gl, struct gl_object image,
+static CUresult check_target(const struct gl *gl, struct gl_object *image,
                              struct objection *objection)
 {
     int version = gl->context.version;
     for (size_t i = 0; i < COUNT_OF(other_targets); i++)
-        if (image.target == other_targets[i].target)
+        if (image->target == other_targets[i].target)
             return OBJECT(objection, "the target %s", other_targets[i].name);
-    switch (image.target) {
+    switch (image->target) {
     case GL_RENDERBUFFER:
         if (version < 30 || (version < 43 && !gl_has_extension(gl, "GL_ARB_copy_image")))
             return OBJECT(objection, "a GL_RENDERBUFFER without GL_ARB_copy_image");
-        return gl->IsRenderbuffer(image.name) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+        return gl->IsRenderbuffer(image->name) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
     case GL_TEXTURE_RECTANGLE:
     case GL_TEXTURE_2D:
-        if (!gl->IsTexture(image.name))
+        if (!gl->IsTexture(image->name))
             return CUDA_ERROR_INVALID_HANDLE;
-        return has_target(gl, image) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+        if (has_target(gl, *image))
+            return CUDA_SUCCESS;
+        image->target = image->target == GL_TEXTURE_2D ? GL_TEXTURE_RECTANGLE : GL_TEXTURE_2D;
+        return has_target(gl, *image)
+                   ? CUDA_SUCCESS
+                   : OBJECT(objection, "a texture that is neither 2D nor a rectangle");
     default:
         return CUDA_ERROR_INVALID_VALUE;
     }
 }
 
-CUresult image_describe(const struct gl *gl, struct gl_object image, struct shape *shape,
+CUresult image_describe(const struct gl *gl, struct gl_object *image, struct shape *shape,
                         struct objection *objection)
 {
     *shape = (struct shape){.levels = 1};
     CUresult result = check_target(gl, image, objection);
     if (result != CUDA_SUCCESS)
         return result;
-    struct gl_object previous = {image_bind(gl, image), image.target};
-    result = image.target == GL_RENDERBUFFER ? describe_renderbuffer(gl, shape, objection)
-                                             : describe_texture(gl, image.target, shape, objection);
+    struct gl_object previous = {image_bind(gl, *image), image->target};
+    result = image->target == GL_RENDERBUFFER
+                 ? describe_renderbuffer(gl, shape, objection)
+                 : describe_texture(gl, image->target, shape, objection);
     image_bind(gl, previous);
     for (uint64_t i = 0; result == CUDA_SUCCESS && i < shape->levels; i++)
         shape->size += shape_level(shape, i).row_size * shape_level(shape, i).height;

@@ -49,7 +49,7 @@ static unsigned claims(enum function function)
     if (!fix_is_on(FIX_GL_INTEROP))
         return 0;
     return (verbs[family].action != NO_ACTION ? HOOK_BEFORE : 0) |
-           (starts_gl_interop(family) || verbs[family].is_legacy ? HOOK_FAILURE : 0) |
+           (starts_gl_interop(family) ? HOOK_FAILURE : 0) |
            (contexts_watch(family) ? HOOK_AFTER : 0);
 }
 
@@ -79,10 +79,8 @@ static CUresult give_array(const struct call *call, const struct resource *resou
 
 static CUresult perform(const struct call *call, struct resource *resource, enum action action)
 {
-    if (action == UNREGISTER) {
-        unregister_resource(resource);
-        return CUDA_SUCCESS;
-    }
+    if (action == UNREGISTER)
+        return unregister_resource(resource);
     if (action == SET_FLAGS) {
         if (call->args[1] > CU_GRAPHICS_MAP_RESOURCE_FLAGS_WRITE_DISCARD)
             return CUDA_ERROR_INVALID_VALUE;
@@ -151,13 +149,7 @@ static void before(struct call *call)
 static void on_failure(struct call *call)
 {
     struct gl gl;
-    if (!is_gl_refusal(call->result) || !gl_open(&gl) || gl_is_nvidia(&gl.context))
-        return;
-    /* A buffer that was never registered, about which the driver did not get as far as saying so.
-     */
-    if (verbs[call->family].is_legacy)
-        handle_one(call, NULL, verbs[call->family].action);
-    else
+    if (is_gl_refusal(call->result) && gl_open(&gl) && !gl_is_nvidia(&gl.context))
         start_interop(call, &gl);
 }
 

@@ -36,11 +36,12 @@ static bool check(struct call *call, const CUgraphicsResource *handles, unsigned
         if (!handle_is_carried(handles[i]))
             continue;
         const struct resource *resource = resource_find(handles[i]);
+        bool is_repeated = false;
         for (unsigned earlier = 0; earlier < i; earlier++)
-            resource = handles[earlier] == handles[i] ? NULL : resource;
+            is_repeated |= handles[earlier] == handles[i];
         if (!resource)
             result = CUDA_ERROR_INVALID_HANDLE;
-        else if (resource->is_mapped == is_mapping)
+        else if (resource->is_mapped == is_mapping || is_repeated)
             result = is_mapping ? CUDA_ERROR_ALREADY_MAPPED : CUDA_ERROR_NOT_MAPPED;
         else if (needs_gl(resource, is_mapping) &&
                  !(has_context && gl_marker_is_visible(gl, resource->marker)))
@@ -122,17 +123,14 @@ void unmap_resources(struct call *call, const CUgraphicsResource *handles, unsig
     call_answer(call, FIX_GL_INTEROP, result);
 }
 
-void unregister_resource(struct resource *resource)
+CUresult unregister_resource(struct resource *resource)
 {
+    /* Without its GL context a resource cannot be unmapped, and must not be stuck for that. */
     struct gl gl;
+    if (resource->is_mapped && gl_open(&gl) && gl_marker_is_visible(&gl, resource->marker))
+        return CUDA_ERROR_ALREADY_MAPPED;
     CUstreamCaptureMode mode = capture_mode_relax();
-    if (resource->is_mapped) {
-        bool has_switched = context_enter(resource->context);
-        if (DRIVER(cuCtxSynchronize) == CUDA_SUCCESS && gl_open(&gl) &&
-            gl_marker_is_visible(&gl, resource->marker))
-            resource_unmap(&gl, resource, resource->upload_stream);
-        context_leave(has_switched);
-    }
     resource_destroy(resource);
     capture_mode_restore(mode);
+    return CUDA_SUCCESS;
 }

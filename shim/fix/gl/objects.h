@@ -12,9 +12,9 @@ struct gl_object {
 struct pixel_format {
     uint16_t internal;
     uint16_t layout; /* with the type, makes GL copy the bytes as they are */
-    uint8_t channels;
+    uint16_t channels;
     uint16_t type;
-    uint8_t channel_size;
+    uint32_t channel_size;
     CUarray_format array_format;
 };
 
@@ -32,9 +32,10 @@ struct objection {
     char text[96];
 };
 
-/* The driver's own code for misuse; or 801, with OBJECTION filled in. */
+/* The driver's own code for misuse; or 801, with OBJECTION filled in. As with the driver, a
+ * texture's target need not be the right one: it is corrected. */
 CUresult buffer_describe(const struct gl *gl, GLuint name, struct shape *shape);
-CUresult image_describe(const struct gl *gl, struct gl_object image, struct shape *shape,
+CUresult image_describe(const struct gl *gl, struct gl_object *image, struct shape *shape,
                         struct objection *objection);
 
 /* SHAPE is what the object has just been described as. */

@@ -66,7 +66,7 @@ static CUresult register_object(const struct call *call, const struct gl *gl, st
     struct resource template;
     CUresult result = read_registration(call, &template);
     if (result == CUDA_SUCCESS)
-        result = resource_describe(gl, template.object, shape, objection);
+        result = resource_describe(gl, &template.object, shape, objection);
     /* A buffer that GL has mapped is in the way of a map, not of a registration. */
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_MAP_FAILED)
         return result;

@@ -118,11 +118,11 @@ void resources_forget_context(CUcontext context)
     }
 }
 
-CUresult resource_describe(const struct gl *gl, struct gl_object object, struct shape *shape,
+CUresult resource_describe(const struct gl *gl, struct gl_object *object, struct shape *shape,
                            struct objection *objection)
 {
-    return object.target ? image_describe(gl, object, shape, objection)
-                         : buffer_describe(gl, object.name, shape);
+    return object->target ? image_describe(gl, object, shape, objection)
+                          : buffer_describe(gl, object->name, shape);
 }
 
 /* Makes what is missing, so that it can be tried again. */
@@ -234,7 +234,7 @@ CUresult resource_map(struct call *call, const struct gl *gl, struct resource *r
                       struct objection *objection)
 {
     struct shape shape;
-    CUresult result = resource_describe(gl, resource->object, &shape, objection);
+    CUresult result = resource_describe(gl, &resource->object, &shape, objection);
     if (result != CUDA_SUCCESS)
         return result;
     bool has_switched = context_enter(resource->context);
@@ -262,7 +262,7 @@ CUresult resource_unmap(const struct gl *gl, struct resource *resource, CUstream
     struct shape shape;
     struct objection unused;
     if (result == CUDA_SUCCESS &&
-        resource_describe(gl, resource->object, &shape, &unused) == CUDA_SUCCESS &&
+        resource_describe(gl, &resource->object, &shape, &unused) == CUDA_SUCCESS &&
         have_same_shape(&resource->shape, &shape))
         transfer(gl, resource, TO_GL);
     return result;

@@ -44,7 +44,7 @@ struct resource *resource_create(const struct gl *gl, const struct resource *tem
 void resource_destroy(struct resource *resource);
 void resources_forget_context(CUcontext context);
 
-CUresult resource_describe(const struct gl *gl, struct gl_object object, struct shape *shape,
+CUresult resource_describe(const struct gl *gl, struct gl_object *object, struct shape *shape,
                            struct objection *objection);
 
 /* When this returns, the device has GL's bytes, for every stream. */

@@ -1,4 +1,4 @@
-"""Maps GL buffers through both of PyCUDA's families, and changes one: pycuda_gl.py WINDOW_LIBRARY."""
+"""Changes GL buffers through both of PyCUDA's families: pycuda_gl.py WINDOW_LIBRARY."""
 
 import ctypes
 import sys
