@@ -24,7 +24,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 	-Wno-format-nonliteral $(if $(CI),-Werror)
 GL_HEADERS := -isystem scripts/wrappers/stubs
 HEADERS = -isystem $(DEPS)/cuda/include $(GL_HEADERS)
-INCLUDES = -D_GNU_SOURCE -Ishim -I$(BUILD) $(HEADERS) -idirafter $(DEPS)/root/usr/include
+INCLUDES = -D_GNU_SOURCE -Ishim -Iinclude -I$(BUILD) $(HEADERS) -idirafter $(DEPS)/root/usr/include
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 COMPILE = $(CC) -std=c11 -fPIC -pthread $(WARNINGS) $(INCLUDES) $(SANITIZER_FLAGS) $(OWN_FLAGS) \

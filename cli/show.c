@@ -89,6 +89,11 @@ static char *describe_call(json_t *call, uint64_t start_ns)
     text_put(&text, " [");
     text_put_unsigned(&text, member_number(call, "tid"));
     text_put(&text, "] ");
+    if (json_object_get(call, "label")) {
+        text_put(&text, "--- ");
+        put_value(&text, json_object_get(call, "label"));
+        return cli_format("%s ---", text_string(&text));
+    }
     put_value(&text, json_object_get(call, "fn"));
     text_put(&text, "(");
     const char *separator = "";
@@ -102,6 +107,8 @@ static char *describe_call(json_t *call, uint64_t start_ns)
     }
     text_put(&text, ") = ");
     put_value(&text, json_object_get(call, "result"));
+    put_note(&text, call, "kernel", "kernel: ");
+    put_note(&text, call, "caller", "from ");
     put_note(&text, call, "in_flight", "in flight");
     put_note(&text, call, "driver_result", "driver: ");
     put_note(&text, call, "injected", "injected");
@@ -177,7 +184,7 @@ static void print_summary(json_t *summary, bool with_functions)
 static bool show_line(const char *type, json_t *line, void *data)
 {
     struct process *process = data;
-    if (strcmp(type, "call") == 0 && !process->wants_summary) {
+    if ((strcmp(type, "call") == 0 || strcmp(type, "mark") == 0) && !process->wants_summary) {
         size_t position = process->call_count++;
         process->calls = cli_grow(process->calls, position, sizeof *process->calls);
         process->calls[position] =

@@ -3,7 +3,7 @@
 set -uo pipefail
 
 python=${PYTHON:-python3}
-mapfile -t c_files < <(find shim cli tests scripts -name '*.[ch]' -o -name '*.cu')
+mapfile -t c_files < <(find include shim cli tests scripts -name '*.[ch]' -o -name '*.cu')
 mapfile -t shell_files < <(find .ci/run scripts tests -name run -o -name '*.sh' -o -name '*.bash')
 export RUFF_NO_CACHE=true
 

@@ -5,7 +5,7 @@ set -uo pipefail
 BUILD=$(realpath "$1")
 export BUILD CMOCKA_MESSAGE_OUTPUT=TAP
 driver=$2
-sanitizers=${3-}
+export SANITIZERS=${3-}
 tests=$(dirname "$(realpath "$0")")
 # shellcheck source=tests/support/driver.bash
 source "$tests/support/driver.bash"
@@ -83,15 +83,26 @@ run_without_gpu() {
     done
     run_contract
     stand_in_suites "no pools" SIM_PROFILE=no-pools
+    suite "e2e/suites/kills" env LD_PRELOAD="$BUILD/libcudafix.so" CUDAFIX_DIR="$scratch" CUDAFIX_RING=64K \
+        "$BUILD/tests/e2e/suites/kills"
     run_bridge {glx,egl}-{compat,core}
     gl_suites "Mesa as GL 3.3" LD_PRELOAD="$BUILD/libcudafix.so" MESA_GL_VERSION_OVERRIDE=3.3COMPAT
     for source in "$tests"/e2e/*.bats; do
         name=$(basename "$source" .bats)
-        case $name,$sanitizers in
-        library,?* | loader,*address*) echo "n/a         e2e/$name, with $sanitizers: see its first line" ;;
+        case $name,$SANITIZERS in
+        library,?* | loader,*address*) echo "n/a         e2e/$name, with $SANITIZERS: see its first line" ;;
         *) suite "e2e/$name" bats --tap "$source" ;;
         esac
     done
+}
+
+# ThreadSanitizer has its own ideas of address space, signals and fork, so it gets the threaded tests.
+run_threaded() {
+    use_simulated_driver
+    export TSAN_OPTIONS=halt_on_error=1
+    stand_in_suites "no pools" SIM_PROFILE=no-pools
+    suite "e2e, the threaded tests" bats --tap --filter 'threads|thread.s last|seeded random' \
+        "$tests"/e2e/{trace,pool}.bats
 }
 
 run_with_gpu() {
@@ -112,7 +123,13 @@ run_with_gpu() {
 echo 'leak:window_open' >"$scratch/leaks"
 export LSAN_OPTIONS=suppressions=$scratch/leaks:print_suppressions=0
 start_display "$scratch"
-if [[ $driver == real ]]; then run_with_gpu; else run_without_gpu; fi
+if [[ $driver == real ]]; then
+    run_with_gpu
+elif [[ $SANITIZERS == thread ]]; then
+    run_threaded
+else
+    run_without_gpu
+fi
 
 ((${#skipped[@]} == 0)) || printf 'skipped: %s\n' "${skipped[@]}"
 [[ -z ${CI-} ]] || failed=$((failed + ${#skipped[@]}))

@@ -11,6 +11,7 @@ programs = $(patsubst tests/%.c,$(T)/%,$(wildcard $(1)))
 UNIT_TESTS := $(call programs,tests/unit/*.c)
 DRIVER_TESTS := $(call programs,tests/contract/*.c tests/e2e/suites/*.c)
 BENCHMARKS := $(call programs,tests/bench/*.c)
+EMPTY_PRELOAD := $(T)/bench/empty.so
 DEMO := $(SIM) $(PROGRAMS)/import $(PROGRAMS)/realm_way $(PLUGINS)/taichi_way.so \
 	$(PLUGINS)/pycuda_way.so
 FOR_ANY_DRIVER := $(DEMO) $(DRIVER_TESTS) $(PROGRAMS)/steps $(PROGRAMS)/stress
@@ -26,7 +27,7 @@ RUN_TESTS = PATH="$$PATH:$(abspath $(DEPS)/root/usr/bin)" tests/run.sh $(BUILD)
 demo: all $(DEMO)
 	@tests/demo.sh $(BUILD)
 
-test-programs: all $(FOR_ANY_DRIVER) $(FOR_SIMULATED_DRIVER) $(BENCHMARKS) gl-programs
+test-programs: all $(FOR_ANY_DRIVER) $(FOR_SIMULATED_DRIVER) $(BENCHMARKS) $(EMPTY_PRELOAD) gl-programs
 
 test: test-programs
 	@$(RUN_TESTS) simulated $(SANITIZE)
@@ -34,7 +35,7 @@ test: test-programs
 test-gpu: all $(FOR_ANY_DRIVER) gl-programs
 	@$(RUN_TESTS) real
 
-bench: all $(BENCHMARKS) gl-programs
+bench: all $(BENCHMARKS) $(EMPTY_PRELOAD) gl-programs
 	@tests/bench/run.sh $(BUILD)
 
 # Only once the set-up has run is it known whether there are GL headers.
@@ -62,7 +63,7 @@ $(T)/%: $(BUILD)/obj/tests/%.o
 $(T)/%.so: $(BUILD)/obj/tests/%.o
 	$(call link_test,-shared)
 
-$(UNIT_TESTS): $(COMMON_OBJECTS)
+$(UNIT_TESTS) $(T)/e2e/suites/kills: $(COMMON_OBJECTS)
 $(UNIT_TESTS): private LIBS = $(CMOCKA) $(JANSSON)
 $(DRIVER_TESTS): private LIBS = $(CMOCKA)
 $(DRIVER_TESTS) $(BENCHMARKS) $(PROGRAMS)/steps $(PROGRAMS)/stress $(PLUGINS)/pycuda_way.so: \
@@ -83,6 +84,11 @@ $(PROGRAMS)/runtime-static $(PROGRAMS)/runtime-shared: $(call objects,tests/e2e/
 
 $(PLUGINS)/linked-relro.so: tests/e2e/plugins/linked.c $(SIM)
 	$(call link_test,-shared -fPIC -fno-plt $(INCLUDES) -z relro -z now $<)
+
+# With the shim's own dependencies.
+$(EMPTY_PRELOAD):
+	@mkdir -p $(@D)
+	$(call step,LD,$@) $(LINK) -shared -o $@ -x c /dev/null -Wl,--no-as-needed -ldl
 
 $(SIM): $(call objects,$(SIM_SOURCES))
 	$(call link_test,$(AS_DRIVER))

@@ -1,7 +1,7 @@
 """Writes the typed wrappers and the tables of names: generate.py PREPROCESSED_HEADERS FOLDER."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import knowledge
@@ -25,6 +25,10 @@ def unpack(param: Param, index: int) -> str:
     return f"({param.c_type})args[{index}]"
 
 
+def words_of(f: Function) -> str:
+    return ", ".join(pack(p) for p in f.params) or "0"
+
+
 def functions_h(headers: Headers) -> Iterator[str]:
     yield "#pragma once"
     yield "enum function {"
@@ -42,18 +46,58 @@ def routes_h(headers: Headers) -> Iterator[str]:
         yield f"static inline CUresult invoke_{f.name}(void *entry, const uint64_t *args)"
         yield f"{{ (void)args; return ((CUresult (*)({signature}))entry)({values}); }}"
         declarations = ", ".join(["router via", *(p.declaration for p in f.params)])
-        words = ", ".join(pack(p) for p in f.params) or "0"
         yield f"static inline CUresult route_{f.name}({declarations})"
-        yield f"{{ const uint64_t words[] = {{{words}}};"
+        yield f"{{ const uint64_t words[] = {{{words_of(f)}}};"
         yield f"  return via(FN_{f.name}, words, invoke_{f.name}); }}"
 
 
+def flags_of(f: Function) -> str:
+    flags = {
+        "FUNCTION_TIMED": not knowledge.UNTIMED.fullmatch(f.family),
+        "FUNCTION_PER_THREAD": f.name.endswith(("_ptsz", "_ptds")),
+        "FUNCTION_QUEUES_WORK": bool(knowledge.QUEUES_WORK.fullmatch(f.family)),
+        "FUNCTION_TAKES_POOL": any(p.c_type == "CUmemoryPool" for p in f.params),
+    }
+    return " | ".join(name for name, is_set in flags.items() if is_set) or "0"
+
+
+def index_of(f: Function, is_it: Callable[[Param], bool]) -> int:
+    return next((index for index, p in enumerate(f.params) if is_it(p)), -1)
+
+
+def has_trailer(p: Param) -> bool:
+    return p.kind in (Kind.TEXT, Kind.LAUNCH_CONFIG)
+
+
+def outputs_of(f: Function) -> tuple[int, str]:
+    """A bit for each output, and a C expression with a bit for each that has 8 bytes."""
+    outputs = [(index, p) for index, p in enumerate(f.params) if p.is_output]
+    wide = " | ".join(f"(sizeof(*({p.c_type})0) == 8) << {index}" for index, p in outputs)
+    return sum(1 << index for index, _ in outputs), wide or "0"
+
+
+def wrapper(f: Function) -> Iterator[str]:
+    declarations = ", ".join(p.declaration for p in f.params) or "void"
+    call = f"FN_{f.name}, words, invoke_{f.name}"
+    yield f"EXPORTED CUresult {f.name}({declarations})\n{{"
+    yield f"    const uint64_t words[] = {{{words_of(f)}}};"
+    for p in f.params:
+        if p.is_output:
+            yield f'    _Static_assert(sizeof *{p.name} == 4 || sizeof *{p.name} == 8, "an output");'
+    if knowledge.UNTIMED.fullmatch(f.family) or knowledge.FREQUENT.fullmatch(f.family):
+        outputs, wide = outputs_of(f)
+        trailer = index_of(f, has_trailer)
+        shape = f"{{{len(f.params)}, {flags_of(f)}, {outputs}, {wide}, {trailer}}}"
+        yield f"    return take_shortcut({call}, (struct record_shape){shape},"
+    else:
+        yield f"    return dispatch({call},"
+    yield "        __builtin_return_address(0));\n}"
+
+
 def wrappers_c(headers: Headers) -> Iterator[str]:
-    yield '#include "generated/routes.h"\n#include "hook/dispatch.h"\n#include "hook/swap.h"'
+    yield '#include "generated/routes.h"\n#include "hook/shortcut.h"\n#include "hook/swap.h"'
     for f in headers.functions:
-        declarations = ", ".join(p.declaration for p in f.params) or "void"
-        values = ", ".join(["dispatch", *(p.name for p in f.params)])
-        yield f"EXPORTED CUresult {f.name}({declarations}) {{ return route_{f.name}({values}); }}"
+        yield from wrapper(f)
     # A switch needs no relocations; a table of pointers would cost every process 670 of them.
     yield "void *wrapper_address(enum function function)\n{\n    switch (function) {"
     yield from (f"    case FN_{f.name}: return (void *){f.name};" for f in headers.functions)
@@ -92,19 +136,13 @@ class Schema:
             self._params.append(
                 f"{{{self._name(p.name)}, {names}, PARAM_{p.kind.name}, {size}, 0}}"
             )
-        flags = {
-            "FUNCTION_TIMED": not knowledge.UNTIMED.fullmatch(f.family),
-            "FUNCTION_PER_THREAD": f.name.endswith(("_ptsz", "_ptds")),
-            "FUNCTION_QUEUES_WORK": bool(knowledge.QUEUES_WORK.fullmatch(f.family)),
-            "FUNCTION_TAKES_POOL": any(p.c_type == "CUmemoryPool" for p in f.params),
-        }
-        text = next((i for i, p in enumerate(f.params) if p.kind is Kind.TEXT), -1)
-        stream = next((i for i, p in enumerate(f.params) if p.c_type == "CUstream"), -1)
-        outputs = sum(p.is_output << i for i, p in enumerate(f.params))
-        flag_names = " | ".join(name for name, is_set in flags.items() if is_set) or "0"
+        trailer = index_of(f, has_trailer)
+        stream = index_of(f, lambda p: p.c_type == "CUstream")
+        kernel = index_of(f, lambda p: p.c_type == "CUfunction" and f.name.startswith("cuLaunch"))
+        outputs, wide = outputs_of(f)
         return (
-            f"{{{self._name(f.name)}, FAMILY_{f.family}, {first_param}, {outputs}, "
-            f"{len(f.params)}, {flag_names}, {text}, {stream}, 0}}"
+            f"{{{self._name(f.name)}, FAMILY_{f.family}, {first_param}, {outputs}, {wide}, "
+            f"{len(f.params)}, {flags_of(f)}, {trailer}, {stream}, {kernel}, {{0}}}}"
         )
 
     def source(self) -> Iterator[str]:

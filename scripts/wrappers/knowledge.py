@@ -11,6 +11,12 @@ TEXT_PARAMS: dict[str, str] = {
     "cuModuleGetGlobal": "name",
 }
 
+# Getters and the calls of a training loop get the shortcut compiled into their wrappers.
+FREQUENT = re.compile(
+    r"cu(Launch(Cooperative)?Kernel(Ex)?|GraphLaunch|Event\w+|Stream(WaitEvent|Query)|Mem(cpy|set)\w*Async"
+    r"|Ctx(Set|Push|Pop)Current|(Kernel|Func)[GS]etAttribute|Occupancy\w+|DeviceGet(Count)?)"
+)
+
 # A pointer to a scalar is an output, read on success, unless it may be an empty array. In a
 # function that takes a length, that is every plural name, so a new release is safe by default.
 LENGTH_PARAM = re.compile(r"count|num[A-Z]\w*|nb[A-Z]\w*|\w+Count")

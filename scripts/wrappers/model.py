@@ -22,6 +22,7 @@ class Kind(Enum):
     TEXT = auto()
     LOCATION = auto()
     OPAQUE = auto()
+    LAUNCH_CONFIG = auto()
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Headers:
         is_output = False
         if knowledge.TEXT_PARAMS.get(family) == node.name:
             kind = Kind.TEXT
+        elif declaration.startswith("const CUlaunchConfig *"):
+            kind = Kind.LAUNCH_CONFIG
         elif isinstance(node.type, c_ast.PtrDecl):
             target = node.type.type
             target_kind, target_names = self._classify(target)

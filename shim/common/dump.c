@@ -9,9 +9,20 @@
 
 #define BUFFER_SIZE (64 * KIB)
 
+/* A chunk by its sequence, or a kernel by its handle. */
 struct place {
-    uint64_t sequence;
-    const struct ring_chunk *chunk;
+    uint64_t key;
+    const void *item;
+};
+
+struct dump {
+    struct text text;
+    const struct ring *ring;
+    uint64_t ns_per_tick;
+    struct place *chunks;
+    size_t chunk_count;
+    struct place *kernels;
+    size_t kernel_count;
 };
 
 bool ring_shows_problem(const struct ring *ring, bool is_live)
@@ -59,7 +70,7 @@ static void sort_places(struct place *places, size_t count)
         for (size_t i = gap; i < count; i++) {
             struct place moved = places[i];
             size_t at = i;
-            for (; at >= gap && places[at - gap].sequence > moved.sequence; at -= gap)
+            for (; at >= gap && places[at - gap].key > moved.key; at -= gap)
                 places[at] = places[at - gap];
             places[at] = moved;
         }
@@ -68,32 +79,63 @@ static void sort_places(struct place *places, size_t count)
     }
 }
 
-/* Returns how many calls it put. A record counts only if the chunk was not recycled under it. */
-static uint64_t put_chunk(struct text *text, const struct ring *ring, struct place place)
+/* The chunks first: every kernel that they launch then has its name in the ring already. */
+static void list_places(struct dump *dump)
 {
-    uint64_t used = least(place.chunk->used, CHUNK_WORDS);
-    uint64_t kept = 0;
-    struct record record;
-    for (uint64_t at = 0; at < used; at += record.head.words, kept++) {
-        if (!record_copy(&record, ring, &place.chunk->words[at], used - at) ||
-            place.chunk->sequence != place.sequence)
-            break;
-        record_put_json(text, ring, &record);
+    const struct ring *ring = dump->ring;
+    for (size_t i = 0; i < ring->chunk_count; i++) {
+        dump->chunks[dump->chunk_count] =
+            (struct place){ring->chunks[i].sequence, &ring->chunks[i]};
+        dump->chunk_count += dump->chunks[dump->chunk_count].key != 0;
     }
-    return kept;
+    size_t length = least(ring->header->kernels_length, ring->kernels_capacity);
+    for (size_t at = 0; length - at >= sizeof(struct ring_kernel);) {
+        const struct ring_kernel *kernel = (const void *)(ring->kernels + at);
+        at += sizeof *kernel;
+        if (kernel->name_size > length - at || kernel->name_size % sizeof(ring_word) != 0)
+            break;
+        dump->kernels[dump->kernel_count++] = (struct place){kernel->handle, kernel};
+        at += kernel->name_size;
+    }
+    sort_places(dump->chunks, dump->chunk_count);
+    sort_places(dump->kernels, dump->kernel_count);
 }
 
-static uint64_t put_calls(struct text *text, const struct ring *ring, struct place *places)
+static const struct ring_kernel *find_kernel(const struct dump *dump, const struct record *record)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < ring->chunk_count; i++) {
-        places[count] = (struct place){ring->chunks[i].sequence, &ring->chunks[i]};
-        count += places[count].sequence != 0;
+    uint64_t handle = record_kernel(record);
+    size_t first = 0;
+    for (size_t end = handle ? dump->kernel_count : 0; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (dump->kernels[middle].key < handle)
+            first = middle + 1;
+        else
+            end = middle;
     }
-    sort_places(places, count);
+    for (; handle && first < dump->kernel_count && dump->kernels[first].key == handle; first++) {
+        const struct ring_kernel *kernel = dump->kernels[first].item;
+        if (kernel->since <= record->words[RECORD_START] &&
+            record->words[RECORD_START] < kernel->until)
+            return kernel;
+    }
+    return NULL;
+}
+
+/* Returns how many calls it put. A record counts only if the chunk was not recycled under it. */
+static uint64_t put_chunk(struct dump *dump, struct place place)
+{
+    const struct ring_chunk *chunk = place.item;
+    uint64_t used = least(chunk->used, CHUNK_WORDS);
     uint64_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        kept += put_chunk(text, ring, places[i]);
+    struct record record;
+    for (uint64_t at = 0; at < used; at += record.head.words) {
+        if (!record_copy(&record, dump->ring, &chunk->words[at], used - at) ||
+            chunk->sequence != place.key)
+            break;
+        record_put_json(&dump->text, dump->ring, &record,
+                        (struct record_notes){dump->ns_per_tick, find_kernel(dump, &record)});
+        kept += record.head.function != MARK_FUNCTION;
+    }
     return kept;
 }
 
@@ -134,21 +176,29 @@ static void put_summary(struct text *text, const struct ring *ring, bool is_live
 int ring_dump(const struct ring *ring, bool is_live, int fd)
 {
     /* Mapped, because a signal handler may neither allocate nor count on a large stack. */
-    size_t scratch_size = BUFFER_SIZE + ring->chunk_count * sizeof(struct place);
+    size_t place_count = ring->chunk_count + ring->kernels_capacity / sizeof(struct ring_kernel);
+    size_t scratch_size = BUFFER_SIZE + place_count * sizeof(struct place);
     char *scratch =
         mmap(NULL, scratch_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (scratch == MAP_FAILED)
         return errno;
-    struct text text = {.data = scratch, .capacity = BUFFER_SIZE, .fd = fd};
+    struct dump dump = {.text = {.data = scratch, .capacity = BUFFER_SIZE, .fd = fd},
+                        .ring = ring,
+                        .ns_per_tick = ring->header->ns_per_tick,
+                        .chunks = (void *)(scratch + BUFFER_SIZE)};
+    dump.kernels = dump.chunks + ring->chunk_count;
 
-    put_header(&text, ring, is_live);
+    put_header(&dump.text, ring, is_live);
     size_t finding_count = least(ring->header->finding_count, ring->finding_capacity);
     for (size_t i = 0; i < finding_count; i++)
-        put_finding(&text, ring, &ring->findings[i]);
-    uint64_t kept = put_calls(&text, ring, (void *)(scratch + BUFFER_SIZE));
-    put_summary(&text, ring, is_live, kept);
+        put_finding(&dump.text, ring, &ring->findings[i]);
+    list_places(&dump);
+    uint64_t kept = 0;
+    for (size_t i = 0; i < dump.chunk_count; i++)
+        kept += put_chunk(&dump, dump.chunks[i]);
+    put_summary(&dump.text, ring, is_live, kept);
 
-    int error = text_flush(&text);
+    int error = text_flush(&dump.text);
     munmap(scratch, scratch_size);
     return error;
 }

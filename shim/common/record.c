@@ -7,9 +7,13 @@ bool record_copy(struct record *record, const struct ring *ring, const ring_word
                  uint64_t available)
 {
     record->head.word = atomic_load_explicit(&words[RECORD_HEAD], memory_order_relaxed);
-    if (record->head.function >= ring->schema.function_count)
+    static const struct function_info mark = {.flags = FUNCTION_TIMED, .kernel_param = -1};
+    if (record->head.function == MARK_FUNCTION)
+        record->info = &mark;
+    else if (record->head.function < ring->schema.function_count)
+        record->info = &ring->schema.functions[record->head.function];
+    else
         return false;
-    record->info = &ring->schema.functions[record->head.function];
     unsigned count = record->head.words;
     if (count > least(available, MOST_RECORD_WORDS) ||
         count < record_args_start(record->info) + record->info->param_count)
@@ -19,6 +23,32 @@ bool record_copy(struct record *record, const struct ring *ring, const ring_word
     for (unsigned i = RECORD_DETAIL; i < count; i++)
         record->words[i] = atomic_load_explicit(&words[i], memory_order_acquire);
     return true;
+}
+
+uint64_t record_kernel(const struct record *record)
+{
+    const struct function_info *info = record->info;
+    bool is_launch = info->kernel_param >= 0 && info->flags & FUNCTION_TIMED;
+    return is_launch ? record->words[record_args_start(info) + (unsigned)info->kernel_param] : 0;
+}
+
+static void put_trailer_text(struct text *text, const struct record *record)
+{
+    unsigned start = record_args_start(record->info) + record->info->param_count;
+    json_put_string(text, (const char *)&record->words[start],
+                    (record->head.words - start) * sizeof(uint64_t));
+}
+
+static void put_launch_config(struct text *text, const uint64_t *words)
+{
+    static const char keys[][16] = {"gridDimX",  "gridDimY",  "gridDimZ",      "blockDimX",
+                                    "blockDimY", "blockDimZ", "sharedMemBytes"};
+    text_put(text, "{");
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_put_unsigned_member(text, keys[i], (uint32_t)(words[i / 2] >> i % 2 * 32));
+    text_put(text, ",\"hStream\":\"");
+    text_put_hex(text, words[LAUNCH_CONFIG_WORDS - 1]);
+    text_put(text, "\"}");
 }
 
 static void put_quote(struct text *text, bool as_json)
@@ -63,7 +93,7 @@ static void put_arg(struct text *text, const struct schema *schema, const struct
 {
     const struct param_info *param = &schema->params[record->info->first_param + index];
     unsigned args_start = record_args_start(record->info);
-    unsigned text_start = args_start + record->info->param_count;
+    unsigned trailer_start = args_start + record->info->param_count;
     uint64_t word = record->words[args_start + index];
     bool is_unwritten = param->output_size && !(record->status.outputs >> index & 1);
     if (is_unwritten || (param->kind == PARAM_TEXT && word == 0)) {
@@ -90,8 +120,13 @@ static void put_arg(struct text *text, const struct schema *schema, const struct
         put_enum(text, schema, param->values, (int32_t)word, as_json);
         break;
     case PARAM_TEXT:
-        json_put_string(text, (const char *)&record->words[text_start],
-                        (record->head.words - text_start) * sizeof(uint64_t));
+        put_trailer_text(text, record);
+        break;
+    case PARAM_LAUNCH_CONFIG:
+        if (record->head.words >= trailer_start + LAUNCH_CONFIG_WORDS)
+            put_launch_config(text, &record->words[trailer_start]);
+        else
+            text_put(text, "null");
         break;
     case PARAM_LOCATION:
         text_put(text, "{\"type\":");
@@ -145,19 +180,50 @@ static void put_outcome(struct text *text, const struct ring *ring, const struct
         text_put(text, ",\"injected\":true");
     if (nth > 0)
         json_put_unsigned_member(text, "nth", nth);
+    if (record->head.library > 0 && record->head.library <= ring->library_capacity) {
+        json_put_key(text, "caller");
+        json_put_string(text, ring->libraries[record->head.library - 1], LIBRARY_NAME_SIZE);
+    }
 }
 
-void record_put_json(struct text *text, const struct ring *ring, const struct record *record)
+static uint64_t ns_between(uint64_t earlier, uint64_t later, uint64_t ns_per_tick)
 {
+    return (uint64_t)((__uint128_t)saturating_sub(later, earlier) * ns_per_tick >>
+                      TICK_FRACTION_BITS);
+}
+
+void record_put_json(struct text *text, const struct ring *ring, const struct record *record,
+                     struct record_notes notes)
+{
+    const struct ring_header *header = ring->header;
     bool has_returned = record->status.flags & RECORD_RETURNED;
-    text_put(text, "{\"type\":\"call\",\"fn\":\"");
-    text_put(text, ring->schema.names + record->info->name);
-    text_put(text, "\",\"tid\":");
+    bool is_mark = record->head.function == MARK_FUNCTION;
+    if (is_mark) {
+        text_put(text, "{\"type\":\"mark\",\"tid\":");
+    } else {
+        text_put(text, "{\"type\":\"call\",\"fn\":\"");
+        text_put(text, ring->schema.names + record->info->name);
+        text_put(text, "\",\"tid\":");
+    }
     text_put_unsigned(text, record->head.tid);
     if (record->info->flags & FUNCTION_TIMED) {
-        json_put_unsigned_member(text, "t_ns", record->words[RECORD_START]);
+        uint64_t start = record->words[RECORD_START];
+        json_put_unsigned_member(text, "t_ns",
+                                 header->origin_ns +
+                                     ns_between(header->origin_ticks, start, notes.ns_per_tick));
         if (has_returned)
-            json_put_unsigned_member(text, "dur_ns", record->words[RECORD_DURATION]);
+            json_put_unsigned_member(
+                text, "dur_ns", ns_between(start, record->words[RECORD_END], notes.ns_per_tick));
+    }
+    if (is_mark) {
+        json_put_key(text, "label");
+        put_trailer_text(text, record);
+        text_put(text, "}\n");
+        return;
+    }
+    if (notes.kernel) {
+        json_put_key(text, "kernel");
+        json_put_string(text, notes.kernel->name, notes.kernel->name_size);
     }
     text_put(text, ",\"args\":{");
     put_args(text, &ring->schema, record, true);

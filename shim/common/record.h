@@ -16,8 +16,18 @@ struct record {
 bool record_copy(struct record *record, const struct ring *ring, const ring_word *words,
                  uint64_t available);
 
-/* A line of the trace. */
-void record_put_json(struct text *text, const struct ring *ring, const struct record *record);
+/* The handle of the kernel that it launches, or 0. */
+uint64_t record_kernel(const struct record *record);
+
+/* What a line needs beyond its record. */
+struct record_notes {
+    uint64_t ns_per_tick;             /* read once, so that one dump's times are in order */
+    const struct ring_kernel *kernel; /* or NULL */
+};
+
+/* A line of the trace: a call, or a mark. */
+void record_put_json(struct text *text, const struct ring *ring, const struct record *record,
+                     struct record_notes notes);
 
 /* As C would call it, without a line end: for CUDAFIX_LOG=calls. */
 void record_put_call(struct text *text, const struct ring *ring, const struct record *record);

@@ -32,6 +32,7 @@ static bool is_valid_schema(const struct schema *schema)
     for (uint32_t i = 0; i < schema->function_count; i++) {
         const struct function_info *info = &schema->functions[i];
         if (info->name >= schema->names_size || info->param_count > MOST_PARAMS ||
+            info->kernel_param >= info->param_count ||
             (uint32_t)info->first_param + info->param_count > schema->param_count)
             return false;
     }
@@ -75,6 +76,10 @@ const char *ring_view(struct ring *ring, void *base, size_t size)
         .calls = starts[RING_CALLS],
         .chunks = starts[RING_CHUNKS],
         .chunk_count = sizes[RING_CHUNKS] / sizeof(struct ring_chunk),
+        .kernels = starts[RING_KERNELS],
+        .kernels_capacity = sizes[RING_KERNELS],
+        .libraries = starts[RING_LIBRARIES],
+        .library_capacity = sizes[RING_LIBRARIES] / LIBRARY_NAME_SIZE,
     };
     size_t table_size = ring->schema.function_count * sizeof(ring_word);
     if (!is_valid_schema(&ring->schema) || sizes[RING_ERRORS] < table_size)

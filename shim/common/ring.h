@@ -20,11 +20,13 @@ enum ring_section {
     RING_PARAMS,
     RING_ENUMERATORS,
     RING_NAMES,
-    RING_FACTS,    /* members of the trace's header, as JSON text */
-    RING_FINDINGS, /* struct ring_finding */
-    RING_ERRORS,   /* a word for each function */
-    RING_CALLS,    /* several tables of a word for each function; the count is their sum */
-    RING_CHUNKS,   /* struct ring_chunk */
+    RING_FACTS,     /* members of the trace's header, as JSON text */
+    RING_FINDINGS,  /* struct ring_finding */
+    RING_ERRORS,    /* a word for each function */
+    RING_CALLS,     /* several tables of a word for each function; the count is their sum */
+    RING_CHUNKS,    /* struct ring_chunk */
+    RING_KERNELS,   /* struct ring_kernel, one after the other */
+    RING_LIBRARIES, /* names of LIBRARY_NAME_SIZE */
     RING_SECTION_COUNT,
 };
 
@@ -38,12 +40,17 @@ struct ring_header {
     _Atomic uint32_t finding_count;
     _Atomic uint32_t unknown_count; /* look-ups that returned a function we have no wrapper for */
     struct enumeration results;
+    _Atomic uint32_t kernels_length;
+    uint32_t reserved;
+    uint64_t origin_ticks; /* one moment on the records' clock, and on CLOCK_MONOTONIC */
+    uint64_t origin_ns;
+    ring_word ns_per_tick; /* with TICK_FRACTION_BITS */
     struct {
         uint64_t offset;
         uint64_t size;
     } sections[16];
     char fix_names[32][FIX_NAME_SIZE];
-    char unknown_names[976]; /* the first of those functions, separated by spaces */
+    char unknown_names[944]; /* the first of those functions, separated by spaces */
 };
 
 enum outcome { OUTCOME_REPAIRED, OUTCOME_DEFERRED, OUTCOME_UNREPAIRED };
@@ -59,6 +66,18 @@ struct ring_finding {
     char evidence[520]; /* members of a JSON object */
 };
 
+#define TICK_FRACTION_BITS 48
+#define LIBRARY_NAME_SIZE 64
+
+/* What a handle was called from one tick to another. */
+struct ring_kernel {
+    uint64_t handle;
+    uint64_t since;
+    ring_word until;
+    uint64_t name_size; /* a multiple of 8 */
+    char name[];
+};
+
 #define CHUNK_WORDS 510
 
 /* One thread at a time appends records to a chunk. A thread's chunks have rising sequence numbers;
@@ -69,25 +88,30 @@ struct ring_chunk {
     ring_word words[CHUNK_WORDS];
 };
 
-/* A record is these words, then two for a timed function, one for each argument, and its text. */
+/* A record is these words, then two for a timed function, one for each argument, and its trailer.
+ */
 enum record_word {
     RECORD_HEAD,   /* union record_head */
     RECORD_STATUS, /* union record_status; 0 while the call is in flight */
     RECORD_DETAIL, /* the failing call's number << 24 | attempts, where the status says so */
     RECORD_START,
-    RECORD_DURATION,
+    RECORD_END,
 };
 
 #define RECORD_TEXT_WORDS 32
-#define MOST_RECORD_WORDS (RECORD_DURATION + 1 + MOST_PARAMS + RECORD_TEXT_WORDS)
+#define MOST_RECORD_WORDS (RECORD_END + 1 + MOST_PARAMS + RECORD_TEXT_WORDS)
 #define ATTEMPT_BITS 24
+#define LAUNCH_CONFIG_WORDS 5
+
+/* A mark is a timed record of this function, with no arguments and its label as the text. */
+#define MARK_FUNCTION 0xffff
 
 union record_head {
     uint64_t word;
     struct {
         uint16_t function;
         uint8_t words;
-        uint8_t reserved;
+        uint8_t library; /* that made a failing call, from 1 */
         uint32_t tid;
     };
 };
@@ -106,13 +130,13 @@ union record_status {
 };
 
 _Static_assert(sizeof(struct ring_header) == 2048 && sizeof(struct ring_finding) == 1536 &&
-                   sizeof(struct ring_chunk) == 4096 && sizeof(struct function_info) == 16 &&
+                   sizeof(struct ring_chunk) == 4096 && sizeof(struct function_info) == 20 &&
                    sizeof(struct param_info) == 12,
                "stored rings have this layout");
 
 static inline unsigned record_args_start(const struct function_info *info)
 {
-    return info->flags & FUNCTION_TIMED ? RECORD_DURATION + 1 : RECORD_START;
+    return info->flags & FUNCTION_TIMED ? RECORD_END + 1 : RECORD_START;
 }
 
 /* Pointers into a mapped ring, which its owner keeps mapped for as long as the view is used. */
@@ -128,6 +152,10 @@ struct ring {
     size_t call_table_count;
     struct ring_chunk *chunks;
     size_t chunk_count;
+    char *kernels;
+    size_t kernels_capacity;
+    char (*libraries)[LIBRARY_NAME_SIZE];
+    size_t library_capacity;
 };
 
 /* Checks every offset of the SIZE bytes at BASE, which may come from a stranger. Returns NULL, or

@@ -13,9 +13,10 @@ enum param_kind {
     PARAM_ADDRESS,
     PARAM_FLOAT,
     PARAM_ENUM,
-    PARAM_TEXT,     /* a string that the record holds after the arguments */
-    PARAM_LOCATION, /* a CUmemLocation */
-    PARAM_OPAQUE,   /* a struct passed by value, such as an IPC handle: never recorded */
+    PARAM_TEXT,          /* a string that the record holds after the arguments */
+    PARAM_LOCATION,      /* a CUmemLocation */
+    PARAM_OPAQUE,        /* a struct passed by value, such as an IPC handle: never recorded */
+    PARAM_LAUNCH_CONFIG, /* the record holds the start of the struct after the arguments */
 };
 
 enum function_flag {
@@ -47,12 +48,15 @@ struct function_info {
     uint32_t name;
     uint16_t family;
     uint16_t first_param;
-    uint16_t outputs; /* a bit for each parameter */
+    uint16_t outputs;      /* a bit for each parameter */
+    uint16_t wide_outputs; /* those of 8 bytes; the rest have 4 */
     uint8_t param_count;
     uint8_t flags;
-    int8_t text_param; /* this and the next: an index, or -1 */
+    /* Each an index, or -1. A record ends with what its trailer parameter points to. */
+    int8_t trailer_param;
     int8_t stream_param;
-    uint16_t reserved;
+    int8_t kernel_param;
+    uint8_t reserved[3];
 };
 
 struct schema {

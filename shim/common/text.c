@@ -16,9 +16,9 @@ int text_flush(struct text *text)
     return text->error;
 }
 
-void text_put_bytes(struct text *text, const char *bytes, size_t count)
+void text_overflow(struct text *text, const char *bytes, size_t count)
 {
-    while (UNLIKELY(count > text->capacity - text->length)) {
+    while (count > text->capacity - text->length) {
         size_t room = text->capacity - text->length;
         memcpy(text->data + text->length, bytes, room);
         text->length += room;
@@ -34,13 +34,12 @@ void text_put_bytes(struct text *text, const char *bytes, size_t count)
     text->length += count;
 }
 
-void text_put(struct text *text, const char *string)
-{
-    text_put_bytes(text, string, strlen(string));
-}
-
 void text_put_unsigned(struct text *text, uint64_t value)
 {
+    if (value < 10) {
+        text_put_bytes(text, &hex_digits[value], 1);
+        return;
+    }
     char digits[20];
     size_t start = sizeof digits;
     do
@@ -146,7 +145,9 @@ void json_put_key(struct text *text, const char *key)
 {
     /* A buffer is flushed only to make room, so it always ends with the last byte put. */
     bool is_first = text->length > 0 && text->data[text->length - 1] == '{';
-    text_put(text, is_first ? "\"" : ",\"");
+    if (!is_first)
+        text_put(text, ",");
+    text_put(text, "\"");
     text_put(text, key);
     text_put(text, "\":");
 }

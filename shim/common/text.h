@@ -3,6 +3,8 @@
 
 #include "common/base.h"
 
+#include <string.h>
+
 struct text {
     char *data;
     size_t capacity;
@@ -13,8 +15,24 @@ struct text {
 
 #define TEXT_IN(array) ((struct text){.data = (array), .capacity = sizeof(array), .fd = -1})
 
-void text_put_bytes(struct text *text, const char *bytes, size_t count);
-void text_put(struct text *text, const char *string);
+/* The slow part of text_put_bytes. */
+void text_overflow(struct text *text, const char *bytes, size_t count);
+
+static inline void text_put_bytes(struct text *text, const char *bytes, size_t count)
+{
+    if (UNLIKELY(count > text->capacity - text->length)) {
+        text_overflow(text, bytes, count);
+        return;
+    }
+    memcpy(text->data + text->length, bytes, count);
+    text->length += count;
+}
+
+static inline void text_put(struct text *text, const char *string)
+{
+    text_put_bytes(text, string, strlen(string));
+}
+
 void text_put_unsigned(struct text *text, uint64_t value);
 void text_put_signed(struct text *text, int64_t value);
 void text_put_hex(struct text *text, uint64_t value);

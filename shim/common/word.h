@@ -11,7 +11,7 @@
 /* Calls ENTRY with ARGS under one function's own signature. */
 typedef CUresult (*invoker)(void *entry, const uint64_t *args);
 
-/* Takes a call somewhere: through the whole shim, or straight to the driver. */
+/* Takes one of the shim's own calls to the driver. */
 typedef CUresult (*router)(enum function function, const uint64_t *args, invoker invoke);
 
 static inline uint64_t word_from_float(float value)
@@ -39,15 +39,13 @@ static inline CUmemLocation word_to_location(uint64_t word)
     return (CUmemLocation){.type = (CUmemLocationType)(uint32_t)word, .id = (int)(word >> 32)};
 }
 
-/* Reads the SIZE-byte scalar at ADDRESS, which the program need not have aligned. */
+/* Reads the scalar of 4 or 8 bytes at ADDRESS, which the program need not have aligned. */
 static inline uint64_t word_read(uint64_t address, unsigned size)
 {
     uint64_t word = 0;
     if (size == sizeof(uint64_t))
         memcpy(&word, (const void *)address, sizeof(uint64_t));
-    else if (size == sizeof(uint32_t))
-        memcpy(&word, (const void *)address, sizeof(uint32_t));
     else
-        memcpy(&word, (const void *)address, size);
+        memcpy(&word, (const void *)address, sizeof(uint32_t));
     return word;
 }

@@ -14,6 +14,7 @@ struct call {
     enum family family;
     const uint64_t *args;
     invoker invoke;
+    const void *caller;
     CUresult result;        /* what the program will get */
     CUresult driver_result; /* of the first attempt */
     unsigned attempts;

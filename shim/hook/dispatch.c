@@ -1,5 +1,5 @@
 /* The order of a call: record its entry, run the fixes around the driver, give a failure to
- * explain, record its result. A function that nothing watches takes a shortcut for as long as it
+ * explain, record its result. A function that nothing watches takes shortcut.h for as long as it
  * succeeds. */
 #include "hook/dispatch.h"
 
@@ -15,40 +15,34 @@
 #include "state/bookkeeping.h"
 #include "state/findings.h"
 #include "trace/facts.h"
+#include "trace/names.h"
 #include "trace/store.h"
 #include "trace/writer.h"
 
 #include <errno.h>
 
-static _Atomic(void *) shortcuts[FUNCTION_COUNT];
-static atomic_bool is_watched[FUNCTION_COUNT];
+_Atomic(void *) dispatch_shortcuts[FUNCTION_COUNT];
+static atomic_bool is_routed[FUNCTION_COUNT];
 
 void dispatch_forget_shortcuts(void)
 {
     for (size_t i = 0; i < FUNCTION_COUNT; i++) {
-        shortcuts[i] = NULL;
-        is_watched[i] = false;
+        dispatch_shortcuts[i] = NULL;
+        is_routed[i] = false;
     }
 }
 
 static void choose_route(enum function function)
 {
     enum family family = function_table[function].family;
-    void *address = library_address(function);
-    if (!address)
+    if (!library_address(function))
         return;
-    if (settings.log == LOG_CALLS || inject_covers(function) || fixes_watch(function) ||
-        books_watch(family) || family == FAMILY_cuGetProcAddress || family == FAMILY_cuInit ||
-        family == FAMILY_cuDeviceGetAttribute || !library_directs[function])
-        is_watched[function] = true;
-    else
-        shortcuts[function] = address;
-}
-
-static inline void note_work(enum function function, const uint64_t *args)
-{
-    if (function_table[function].flags & FUNCTION_QUEUES_WORK)
-        activity_note(function_stream(function, args));
+    bool is_watched = settings.log == LOG_CALLS || inject_covers(function) ||
+                      fixes_watch(function) || books_watch(family) || names_watch(family) ||
+                      family == FAMILY_cuGetProcAddress || family == FAMILY_cuInit ||
+                      family == FAMILY_cuDeviceGetAttribute;
+    dispatch_shortcuts[function] = is_watched ? NULL : library_directs[function];
+    is_routed[function] = true;
 }
 
 /* From the first answer on, the driver's or a fix's. */
@@ -58,11 +52,14 @@ static CUresult settle(struct call *call, ring_word *record)
         fixes_on_failure(call);
     if (call->result == CUDA_SUCCESS) {
         books_note(call);
-        note_work(call->function, call->args);
+        if (function_table[call->function].flags & FUNCTION_QUEUES_WORK)
+            activity_note(function_stream(call->function, call->args));
         if (call->family == FAMILY_cuGetProcAddress)
             swap_proc_address(call);
         else if (call->family == FAMILY_cuInit)
             facts_record_gpus();
+        else if (names_watch(call->family))
+            names_note_kernel(call);
     }
     fixes_after(call);
     if (call->result != CUDA_SUCCESS)
@@ -78,24 +75,25 @@ static CUresult settle(struct call *call, ring_word *record)
     return call->result;
 }
 
-static struct call begin_call(enum function function, const uint64_t *args, invoker invoke)
+static struct call begin_call(enum function function, const uint64_t *args, invoker invoke,
+                              const void *caller)
 {
     return (struct call){.function = function,
                          .family = function_table[function].family,
                          .args = args,
                          .invoke = invoke,
+                         .caller = caller,
                          .error_number = errno};
 }
 
-__attribute__((noinline)) static CUresult dispatch_watched(enum function function,
-                                                           const uint64_t *args, invoker invoke)
+CUresult dispatch(enum function function, const uint64_t *args, invoker invoke, const void *caller)
 {
     if (UNLIKELY(driver_is_forwarding(function))) {
         void *address = library_address(function);
         return address ? invoke(address, args) : CUDA_ERROR_NOT_FOUND;
     }
-    struct call call = begin_call(function, args, invoke);
-    if (UNLIKELY(!is_watched[function])) {
+    struct call call = begin_call(function, args, invoke, caller);
+    if (UNLIKELY(!is_routed[function])) {
         /* A weak reference reaches us even in a process that has no driver. */
         if (!library_bind() && !library_next(function))
             return CUDA_ERROR_NOT_FOUND;
@@ -114,26 +112,11 @@ __attribute__((noinline)) static CUresult dispatch_watched(enum function functio
     return settle(&call, record);
 }
 
-__attribute__((noinline)) static CUresult settle_shortcut(enum function function,
-                                                          const uint64_t *args, invoker invoke,
-                                                          ring_word *record, CUresult result)
+CUresult dispatch_failure(enum function function, const uint64_t *args, invoker invoke,
+                          const void *caller, ring_word *record, CUresult result)
 {
-    struct call call = begin_call(function, args, invoke);
+    struct call call = begin_call(function, args, invoke, caller);
     call.result = call.driver_result = result;
     call.attempts = 1;
     return settle(&call, record);
-}
-
-CUresult dispatch(enum function function, const uint64_t *args, invoker invoke)
-{
-    void *address = atomic_load_explicit(&shortcuts[function], memory_order_acquire);
-    if (UNLIKELY(!address))
-        return dispatch_watched(function, args, invoke);
-    ring_word *record = record_enter(function, args);
-    CUresult result = invoke(address, args);
-    if (UNLIKELY(result != CUDA_SUCCESS))
-        return settle_shortcut(function, args, invoke, record, result);
-    note_work(function, args);
-    record_leave_plain(record, function, args);
-    return CUDA_SUCCESS;
 }

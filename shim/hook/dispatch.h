@@ -1,9 +1,18 @@
-/* Where every wrapper sends its call. */
+/* Where a wrapper sends a call that cannot take the shortcut. */
 #pragma once
 
+#include "common/ring.h"
 #include "common/word.h"
 
-CUresult dispatch(enum function function, const uint64_t *args, invoker invoke);
+/* The driver's address for each function that nothing watches, once the shim is running. */
+extern _Atomic(void *) dispatch_shortcuts[FUNCTION_COUNT] __attribute__((visibility("hidden")));
+
+/* CALLER is an address in the code that made the call. */
+CUresult dispatch(enum function function, const uint64_t *args, invoker invoke, const void *caller);
+
+/* For a call that took the shortcut, and has failed with RESULT. */
+CUresult dispatch_failure(enum function function, const uint64_t *args, invoker invoke,
+                          const void *caller, ring_word *record, CUresult result);
 
 /* Sends every function the long way again, since the driver or the ring is gone. */
 void dispatch_forget_shortcuts(void);

@@ -91,9 +91,14 @@ static void fall_asleep_in_child(void)
 }
 
 /* A vfork child shares our memory, and so our phase, but must leave the ring alone. */
+bool lifecycle_is_running(void)
+{
+    return phase == RUNNING && syscall(SYS_getpid) == owner;
+}
+
 static const char *finish(int status)
 {
-    return phase == RUNNING && syscall(SYS_getpid) == owner ? store_finish(status) : NULL;
+    return lifecycle_is_running() ? store_finish(status) : NULL;
 }
 
 static void finish_and_prune(int status, void *unused)

@@ -6,3 +6,6 @@
 
 /* Starts the shim if it has not started. False if it has no memory to run in, and stands aside. */
 bool lifecycle_start(void);
+
+/* Async-signal-safe. */
+bool lifecycle_is_running(void);

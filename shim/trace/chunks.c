@@ -7,8 +7,9 @@
 
 enum { HELD = 1, PINNED = 2 };
 
+/* A cache line each: neighbouring chunks go to different threads. */
 struct use {
-    atomic_uint state;
+    _Alignas(64) atomic_uint state;
     unsigned open_calls;          /* the holder's to change */
     _Atomic uint64_t fresh_until; /* a ticket */
 };
@@ -16,8 +17,9 @@ struct use {
 static struct ring_chunk *chunks;
 static struct use *uses;
 static size_t chunk_count;
-static _Atomic uint64_t next_ticket;
-static atomic_size_t unavailable; /* held or pinned */
+static struct {
+    _Alignas(64) _Atomic uint64_t next;
+} tickets;
 static atomic_uint pins;
 
 bool chunks_start(const struct ring *ring)
@@ -32,8 +34,7 @@ bool chunks_start(const struct ring *ring)
      */
     for (size_t i = 1; i <= PINNABLE_CHUNKS; i++)
         uses[chunk_count - i].state = PINNED;
-    unavailable = PINNABLE_CHUNKS;
-    next_ticket = 0;
+    tickets.next = 0;
     pins = 0;
     return true;
 }
@@ -41,31 +42,31 @@ bool chunks_start(const struct ring *ring)
 static bool hold(struct use *use)
 {
     unsigned unheld = 0;
-    if (use->state != unheld || !atomic_compare_exchange_strong(&use->state, &unheld, HELD))
-        return false;
-    unavailable++;
-    return true;
+    return atomic_compare_exchange_strong(&use->state, &unheld, HELD);
 }
 
+/* Only the holder changes a held chunk's state. */
 static void let_go(struct use *use)
 {
-    if (atomic_fetch_and(&use->state, ~(unsigned)HELD) == HELD)
-        unavailable--;
+    atomic_store_explicit(&use->state, use->state & ~(unsigned)HELD, memory_order_release);
 }
 
 struct ring_chunk *chunk_take(void)
 {
-    for (size_t tries = 0; tries < 3 * chunk_count && unavailable < chunk_count; tries++) {
-        uint64_t ticket = next_ticket++;
+    for (size_t tries = 0; tries < 3 * chunk_count; tries++) {
+        uint64_t ticket = tickets.next++;
         size_t index = ticket % chunk_count;
         if (ticket < uses[index].fresh_until || !hold(&uses[index]))
             continue;
         /* A reader checks the sequence after each record, so it must change before any word does.
          */
         struct ring_chunk *chunk = &chunks[index];
-        chunk->sequence = 0;
-        chunk->used = 0;
-        chunk->sequence = ticket + 1;
+        atomic_store_explicit(&chunk->sequence, 0, memory_order_release);
+        atomic_store_explicit(&chunk->used, 0, memory_order_release);
+        atomic_store_explicit(&chunk->sequence, ticket + 1, memory_order_release);
+        /* Another core wrote it last. Fetching it all at once overlaps the misses. */
+        for (size_t word = 8; word < CHUNK_WORDS; word += 8)
+            __builtin_prefetch(&chunk->words[word], 1);
         return chunk;
     }
     return NULL;
@@ -87,14 +88,17 @@ void chunk_release(struct ring_chunk *chunk, unsigned open_calls)
     struct use *use = &uses[chunk - chunks];
     use->open_calls = open_calls;
     /* A slow thread's chunk may be next in turn as it fills: it still gets nearly a whole lap. */
-    use->fresh_until = next_ticket + chunk_count - chunk_count / 32 - 1;
+    atomic_store_explicit(&use->fresh_until, tickets.next + chunk_count - chunk_count / 32 - 1,
+                          memory_order_relaxed);
     if (open_calls == 0)
         let_go(use);
 }
 
-void chunk_close_call(struct ring_chunk *chunk)
+void chunk_close_call(const ring_word *record)
 {
-    chunk_release(chunk, uses[chunk - chunks].open_calls - 1);
+    struct ring_chunk *chunk = chunk_holding(record);
+    if (chunk)
+        chunk_release(chunk, uses[chunk - chunks].open_calls - 1);
 }
 
 void chunk_pin(struct ring_chunk *chunk)
@@ -107,7 +111,6 @@ void chunk_pin(struct ring_chunk *chunk)
         return;
     use->state |= PINNED;
     uses[chunk_count - 1 - pin].state = 0;
-    unavailable--;
 }
 
 struct ring_chunk *chunk_holding(const ring_word *record)

@@ -15,7 +15,7 @@ bool chunk_retake(struct ring_chunk *chunk, uint64_t sequence);
 
 /* The holder's OPEN_CALLS records in it have yet to return; the chunk is free after the last. */
 void chunk_release(struct ring_chunk *chunk, unsigned open_calls);
-void chunk_close_call(struct ring_chunk *chunk);
+void chunk_close_call(const ring_word *record);
 
 /* Keeps a held chunk for good, while the pinned area has room. */
 void chunk_pin(struct ring_chunk *chunk);

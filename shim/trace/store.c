@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "machine/limits.h"
 #include "machine/platform.h"
+#include "trace/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,18 +18,20 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FACTS_SIZE (16 * KIB)
 #define MOST_FINDINGS 48
+#define KERNELS_SIZE MIB
+#define MOST_LIBRARIES 64
 
 static struct ring ring;
 static size_t ring_size;
 static char folder[sizeof settings.folder];
 static char ring_path[PATH_MAX];  /* empty for a ring in memory */
 static char trace_path[PATH_MAX]; /* empty when no trace can be written */
-static bool has_complained;
+static atomic_bool has_complained;
+static atomic_bool is_announced;
 static atomic_bool is_finished;
 
 /* Fills in the table of sections, and returns the size of the whole. */
@@ -42,6 +45,8 @@ static size_t lay_out(struct ring_header *header)
         [RING_NAMES] = own_schema.names_size,
         [RING_FACTS] = FACTS_SIZE,
         [RING_FINDINGS] = MOST_FINDINGS * sizeof(struct ring_finding),
+        [RING_KERNELS] = KERNELS_SIZE,
+        [RING_LIBRARIES] = MOST_LIBRARIES * LIBRARY_NAME_SIZE,
         [RING_ERRORS] = table_size,
         [RING_CALLS] = (PRIVATE_CALL_TABLES + 1) * table_size,
         [RING_CHUNKS] = (settings.ring_bytes / sizeof(struct ring_chunk) + PINNABLE_CHUNKS) *
@@ -119,6 +124,7 @@ struct ring *store_open(const char *stem)
         .format = RING_FORMAT, .pid = (uint32_t)getpid(), .results = own_schema.results};
     for (enum fix fix = 0; fix < FIX_COUNT; fix++)
         memcpy(header.fix_names[fix], fix_table[fix].name, FIX_NAME_SIZE);
+    clock_choose();
     ring_size = lay_out(&header);
 
     char *base = settings.dump == DUMP_NEVER ? MAP_FAILED : map_in_folder(stem);
@@ -134,7 +140,8 @@ struct ring *store_open(const char *stem)
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         memcpy(base + header.sections[i].offset, tables[i], header.sections[i].size);
     memcpy(base, &header, sizeof header);
-    atomic_thread_fence(memory_order_release);
+    clock_start((struct ring_header *)base);
+    atomic_signal_fence(memory_order_release); /* A kill must not find the magic before the rest. */
     memcpy(base, RING_MAGIC, sizeof RING_MAGIC);
     ring_view(&ring, base, ring_size);
     return &ring;
@@ -150,15 +157,23 @@ static void say_with_path(const char *opening, const char *path, const char *clo
     say_lines(text_string(&line), NULL);
 }
 
+static void announce_trace(void)
+{
+    if (!atomic_exchange(&is_announced, true))
+        say_with_path("trace: ", trace_path, "");
+}
+
 static bool write_trace(bool is_last)
 {
+    static atomic_uint serial;
     if (!trace_path[0])
         return false;
+    clock_refine(true);
     char buffer[PATH_MAX];
     struct text partial = TEXT_IN(buffer);
     text_put(&partial, trace_path);
     text_put(&partial, ".");
-    text_put_unsigned(&partial, (uint64_t)syscall(SYS_gettid));
+    text_put_unsigned(&partial, serial++);
     text_put(&partial, ".part");
 
     int fd = io_open(text_string(&partial), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
@@ -182,10 +197,12 @@ static bool write_trace(bool is_last)
     return false;
 }
 
-void store_dump_now(void)
+bool store_dump_now(void)
 {
-    if (write_trace(false))
-        say_with_path("trace: ", trace_path, "");
+    bool is_written = write_trace(false);
+    if (is_written && ring.header->finding_count > 0)
+        announce_trace();
+    return is_written;
 }
 
 const char *store_finish(int exit_status)
@@ -200,11 +217,8 @@ const char *store_finish(int exit_status)
     if (ring_path[0] && (is_written || !is_wanted))
         unlink(ring_path);
 
-    bool is_announced = false;
-    for (uint32_t i = 0; i < ring.header->finding_count; i++)
-        is_announced |= ring.findings[i].outcome == OUTCOME_UNREPAIRED;
-    if (is_written && ring.header->finding_count > 0 && !is_announced)
-        say_with_path("trace: ", trace_path, "");
+    if (is_written && ring.header->finding_count > 0)
+        announce_trace();
     return is_written ? folder : NULL;
 }
 
@@ -215,5 +229,6 @@ void store_abandon(void)
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
     ring_path[0] = trace_path[0] = '\0';
     has_complained = false;
+    is_announced = false;
     is_finished = false;
 }

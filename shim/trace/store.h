@@ -12,8 +12,8 @@
 /* Maps a new ring, in memory if no file will do, under the name STEM. NULL without memory. */
 struct ring *store_open(const char *stem);
 
-/* Writes the trace so far. */
-void store_dump_now(void);
+/* Writes the trace so far, and is true if it did. Async-signal-safe. */
+bool store_dump_now(void);
 
 /* Writes the last trace as CUDAFIX_DUMP says, and removes the ring's file. The ring stays mapped
  * for late calls. Async-signal-safe. Returns the folder that it wrote to, or NULL. */

@@ -4,8 +4,9 @@
 #include "common/record.h"
 #include "common/say.h"
 #include "common/settings.h"
-#include "trace/chunks.h"
+#include "trace/names.h"
 #include "trace/store.h"
+#include "trace/words.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -16,24 +17,10 @@
 #define MOST_PINS_PER_FUNCTION 4
 #define SHARED_TABLE PRIVATE_CALL_TABLES
 
-/* Release, so that a reader who sees a word of a recycled chunk also sees its new sequence. On
- * x86-64 it is a plain store. */
-#define PUT(word, value) atomic_store_explicit(word, value, memory_order_release)
+/* A thread that found every chunk held does not search them all again at each call. */
+#define CALLS_BETWEEN_SEARCHES 256
 
-struct chunk_mark {
-    struct ring_chunk *chunk;
-    uint64_t sequence;
-};
-
-static THREAD_LOCAL struct writer {
-    ring_word *calls; /* NULL until the thread's first call */
-    struct ring_chunk *chunk;
-    uint32_t used; /* CHUNK_WORDS without a chunk, so that one test covers both */
-    uint32_t open_calls;
-    uint32_t tid;
-    uint32_t table;
-    struct chunk_mark previous;
-} writer = {.used = CHUNK_WORDS};
+THREAD_LOCAL struct writer writer;
 
 static struct ring *ring;
 static pthread_key_t exit_key;
@@ -64,7 +51,7 @@ static void detach_thread(void *unused)
     }
     pthread_mutex_unlock(&estate_lock);
     /* The tid stays, as the sign that a later destructor's calls are not this thread's first. */
-    writer = (struct writer){.used = CHUNK_WORDS, .tid = writer.tid};
+    writer = (struct writer){.tid = writer.tid};
 }
 
 static void attach_thread(void)
@@ -99,109 +86,104 @@ bool writer_start(struct ring *new_ring)
     spare_count = 0;
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         failures[i].last_error = failures[i].pins = 0;
+    names_start(ring);
     return chunks_start(ring);
 }
 
 void writer_reset_in_child(void)
 {
-    writer = (struct writer){.used = CHUNK_WORDS};
+    writer = (struct writer){0};
 }
 
-static bool move_to_new_chunk(void)
+static struct ring_chunk *find_chunk(void)
 {
-    if (writer.chunk) {
-        writer.previous = (struct chunk_mark){writer.chunk, writer.chunk->sequence};
-        chunk_release(writer.chunk, writer.open_calls);
-    }
-    writer.open_calls = 0;
-    writer.chunk = chunk_take();
-    writer.used = writer.chunk ? 0 : CHUNK_WORDS;
-    return writer.chunk != NULL;
+    struct ring_chunk *chunk = writer.calls_to_drop > 0 ? NULL : chunk_take();
+    if (!chunk)
+        writer.calls_to_drop = (writer.calls_to_drop + 1) % CALLS_BETWEEN_SEARCHES;
+    return chunk;
 }
 
-static void put_text(ring_word *words, const char *text, size_t length)
+/* Returns the full chunk if the caller is to release it. That must wait until the next record is
+ * published: a thread that stalled in between would hold none of its calls, and be lapped. */
+static struct ring_chunk *change_chunk(void)
 {
-    for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        memcpy(&word, text + at, least(length - at, sizeof word));
-        PUT(words++, word);
+    struct ring_chunk *full = writer.chunk;
+    writer.chunk = NULL;
+    if (full) {
+        writer.previous = (struct chunk_mark){full, full->sequence};
+        writer.chunk = chunk_take();
     }
+    if (full && !writer.chunk) {
+        chunk_release(full, writer.open_calls);
+        full = NULL;
+    }
+    if (!writer.chunk)
+        writer.chunk = find_chunk();
+    writer.open_calls = writer.used = 0;
+    clock_refine(false);
+    return full;
+}
+
+static struct record_shape shape_of(enum function function)
+{
+    const struct function_info *info = &function_table[function];
+    return (struct record_shape){info->param_count, info->flags, info->outputs, info->wide_outputs,
+                                 info->trailer_param};
+}
+
+static ring_word *put_record(unsigned function, const uint64_t *args, struct record_shape shape,
+                             const char *trailer, size_t trailer_size)
+{
+    unsigned size = shape_args_start(shape) + shape.param_count + (unsigned)(trailer_size + 7) / 8;
+    unsigned open_calls = writer.open_calls;
+    struct ring_chunk *full =
+        UNLIKELY(!writer.chunk || writer.used + size > CHUNK_WORDS) ? change_chunk() : NULL;
+    writer.quick_limit = writer.chunk && writer.table != SHARED_TABLE ? CHUNK_WORDS : 0;
+    if (UNLIKELY(!writer.chunk))
+        return NULL;
+    ring_word *record = words_begin(function, args, shape, size);
+    words_put_trailer(record, shape, trailer, trailer_size);
+    words_publish(record, shape);
+    if (UNLIKELY(full))
+        chunk_release(full, open_calls);
+    return record;
+}
+
+static size_t measure_text(const char *text)
+{
+    return strnlen(text, RECORD_TEXT_WORDS * sizeof(uint64_t));
 }
 
 ring_word *record_enter(enum function function, const uint64_t *args)
 {
     if (UNLIKELY(!writer.calls))
         attach_thread();
-    ring_word *calls = &writer.calls[function];
     if (LIKELY(writer.table != SHARED_TABLE))
-        PUT(calls, atomic_load_explicit(calls, memory_order_relaxed) + 1);
+        words_count_call(function);
     else
-        ++*calls;
+        writer.calls[function]++;
 
-    const struct function_info *info = &function_table[function];
-    unsigned args_start = record_args_start(info);
-    unsigned param_count = info->param_count;
-    const char *text =
-        UNLIKELY(info->text_param >= 0) ? (const char *)args[info->text_param] : NULL;
-    size_t text_length = text ? strnlen(text, RECORD_TEXT_WORDS * sizeof(uint64_t)) : 0;
-    unsigned size = args_start + param_count + (unsigned)(text_length + 7) / 8;
-    if (UNLIKELY(writer.used + size > CHUNK_WORDS) && !move_to_new_chunk())
-        return NULL;
-
-    struct ring_chunk *chunk = writer.chunk;
-    ring_word *record = &chunk->words[writer.used];
-    uint32_t used = writer.used += size;
-    writer.open_calls++;
-    union record_head head = {.function = function, .words = (uint8_t)size, .tid = writer.tid};
-    PUT(&record[RECORD_HEAD], head.word);
-    PUT(&record[RECORD_STATUS], 0);
-    for (unsigned i = 0; i < param_count; i++)
-        PUT(&record[args_start + i], args[i]);
-    if (UNLIKELY(text))
-        put_text(&record[args_start + param_count], text, text_length);
-    if (info->flags & FUNCTION_TIMED)
-        PUT(&record[RECORD_START], monotonic_ns());
-    PUT(&chunk->used, used);
-    return record;
+    struct record_shape shape = shape_of(function);
+    const char *trailer = shape.trailer_param >= 0 ? (const char *)args[shape.trailer_param] : NULL;
+    size_t trailer_size = 0;
+    if (UNLIKELY(trailer))
+        trailer_size =
+            param_table[function_table[function].first_param + shape.trailer_param].kind ==
+                    PARAM_TEXT
+                ? measure_text(trailer)
+                : LAUNCH_CONFIG_WORDS * sizeof(uint64_t);
+    return put_record(function, args, shape, trailer, trailer_size);
 }
 
-/* Ends the clock and, after success, replaces each output's address with its value. */
-static inline uint16_t put_results(ring_word *record, enum function function, const uint64_t *args,
-                                   bool has_succeeded)
+void record_mark(const char *label)
 {
-    const struct function_info *info = &function_table[function];
-    if (info->flags & FUNCTION_TIMED)
-        PUT(&record[RECORD_DURATION],
-            monotonic_ns() - atomic_load_explicit(&record[RECORD_START], memory_order_relaxed));
-    ring_word *words = record + record_args_start(info);
-    unsigned written = 0;
-    for (unsigned rest = has_succeeded ? info->outputs : 0; rest; rest &= rest - 1) {
-        unsigned i = (unsigned)__builtin_ctz(rest);
-        if (args[i]) {
-            PUT(&words[i], word_read(args[i], param_table[info->first_param + i].output_size));
-            written |= 1U << i;
-        }
-    }
-    return (uint16_t)written;
-}
-
-/* A call whose callback made calls of its own may have been left behind in an earlier chunk. */
-static inline void close_call(const ring_word *record)
-{
-    if (LIKELY((uintptr_t)record - (uintptr_t)writer.chunk < sizeof *writer.chunk))
-        writer.open_calls--;
-    else if (writer.calls && chunk_holding(record))
-        chunk_close_call(chunk_holding(record));
-}
-
-void record_leave_plain(ring_word *record, enum function function, const uint64_t *args)
-{
-    if (UNLIKELY(!record))
-        return;
-    union record_status status = {.outputs = put_results(record, function, args, true),
-                                  .flags = RECORD_RETURNED};
-    PUT(&record[RECORD_STATUS], status.word);
-    close_call(record);
+    if (!writer.calls)
+        attach_thread();
+    const ring_word *record =
+        put_record(MARK_FUNCTION, NULL, (struct record_shape){.flags = FUNCTION_TIMED}, label,
+                   measure_text(label));
+    if (record)
+        words_close(record);
 }
 
 static bool is_first_failure(const struct call *call)
@@ -254,14 +236,21 @@ void record_leave(ring_word *record, const struct call *call, bool is_evidence)
         ring->errors[call->function]++;
     if (!record)
         return;
-    bool is_numbered = has_failed || call->driver_result != CUDA_SUCCESS;
-    uint64_t nth = is_numbered ? ring_count_calls(ring, call->function) : 0;
+    /* "Not ready" is an answer, which a polling loop gets too often to look into. */
+    uint64_t nth = 0;
+    if (UNLIKELY(has_failed || call->driver_result != CUDA_SUCCESS) &&
+        call->result != CUDA_ERROR_NOT_READY) {
+        nth = ring_count_calls(ring, call->function);
+        union record_head head = {.word = record[RECORD_HEAD]};
+        head.library = names_number_library(call->caller);
+        PUT(&record[RECORD_HEAD], head.word);
+    }
     PUT(&record[RECORD_DETAIL],
         nth << ATTEMPT_BITS | least(call->attempts, (1U << ATTEMPT_BITS) - 1));
     union record_status status = {
         .result = (uint16_t)call->result,
         .driver_result = (uint16_t)call->driver_result,
-        .outputs = put_results(record, call->function, call->args, !has_failed),
+        .outputs = words_put_results(record, call->args, shape_of(call->function), !has_failed),
         .fix = (uint8_t)call->fix,
         .flags = RECORD_RETURNED | RECORD_HAS_DETAIL | (call->is_injected ? RECORD_INJECTED : 0)};
     PUT(&record[RECORD_STATUS], status.word);
@@ -272,5 +261,5 @@ void record_leave(ring_word *record, const struct call *call, bool is_evidence)
         pin(record, false);
     if (settings.log == LOG_CALLS)
         log_call(record);
-    close_call(record);
+    words_close(record);
 }

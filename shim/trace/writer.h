@@ -1,5 +1,4 @@
-/* Writes calls into the ring. The path of a successful call takes no lock, allocates nothing and
- * makes no system call, except on a thread's first. */
+/* Writes calls into the ring. A thread's first call takes a lock and asks for its id. */
 #pragma once
 
 #include "common/ring.h"
@@ -14,8 +13,7 @@ void writer_reset_in_child(void);
 /* Counts the call, and publishes it as in flight. NULL if no chunk was to be had. */
 ring_word *record_enter(enum function function, const uint64_t *args);
 
-/* For a call that the driver answered with success, untouched. */
-void record_leave_plain(ring_word *record, enum function function, const uint64_t *args);
-
-/* For any other. IS_EVIDENCE pins it with the calls before it, as first failures are. */
+/* IS_EVIDENCE pins it with the calls before it, as first failures are. */
 void record_leave(ring_word *record, const struct call *call, bool is_evidence);
+
+void record_mark(const char *label);

@@ -62,7 +62,9 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     ENTER();
     REQUIRE(function && module && name);
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
-        if (strcmp(name, kernels[i].name) == 0 && strstr((const char *)module, name)) {
+        /* A suffix gives the same handle, as an unloaded kernel's comes back for another. */
+        if (strncmp(name, kernels[i].name, strlen(kernels[i].name)) == 0 &&
+            strstr((const char *)module, name)) {
             *function = &kernels[i];
             return CUDA_SUCCESS;
         }
@@ -89,6 +91,15 @@ BOTH_FLAVOURS(cuLaunchKernel,
                   ? CUDA_ERROR_INVALID_VALUE
                   : launch(function, (uint64_t)grid_x *grid_y *grid_z *block_x *block_y *block_z,
                            stream, params))
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **params,
+                          void **extra)
+{
+    REQUIRE(config);
+    return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ,
+                          config->blockDimX, config->blockDimY, config->blockDimZ,
+                          config->sharedMemBytes, config->hStream, params, extra);
+}
 
 /* Calls back into the program, which may call the driver, as the real one does. */
 CUresult cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction function,

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -172,17 +173,35 @@ void set_threshold(CUmemoryPool pool, uint64_t threshold)
     MUST(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
 }
 
+uint64_t process_size(int field)
+{
+    char line[128] = "";
+    FILE *statm = fopen("/proc/self/statm", "re");
+    if (!statm || !fgets(line, sizeof line, statm))
+        exit(EXIT_FAILURE);
+    fclose(statm);
+    char *rest = line;
+    while (field-- > 0)
+        strsep(&rest, " ");
+    return strtoull(rest, NULL, 10) * (uint64_t)getpagesize();
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_doubles);
+    return values[count / 2];
+}
+
 void limit_address_space(uint64_t size)
 {
     static uint64_t reserved = UINT64_MAX;
-    if (reserved == UINT64_MAX) {
-        char pages[32] = "";
-        FILE *statm = fopen("/proc/self/statm", "re");
-        if (!statm || !fgets(pages, sizeof pages, statm))
-            exit(EXIT_FAILURE);
-        fclose(statm);
-        reserved = strtoull(pages, NULL, 10) * (uint64_t)getpagesize() / GIB * GIB;
-    }
+    if (reserved == UINT64_MAX)
+        reserved = process_size(0) / GIB * GIB;
     setrlimit(RLIMIT_AS, &(struct rlimit){reserved + size, RLIM_INFINITY});
 }
 

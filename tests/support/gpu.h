@@ -54,6 +54,12 @@ CUmemPoolProps pool_props(uint64_t max_size);
 uint64_t pool_figure(CUmemoryPool pool, CUmemPool_attribute attribute);
 void set_threshold(CUmemoryPool pool, uint64_t threshold);
 
+/* In bytes: field 0 of /proc/self/statm is the address space, and field 1 is resident. */
+uint64_t process_size(int field);
+
+/* Sorts VALUES. */
+double median(double *values, size_t count);
+
 /* As ulimit -v SIZE, on top of what a sanitizer has reserved. */
 void limit_address_space(uint64_t size);
 

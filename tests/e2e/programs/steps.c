@@ -6,11 +6,15 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -132,6 +136,33 @@ static long call_with_callback(void)
     int grid;
     int block;
     return cuOccupancyMaxPotentialBlockSize(&grid, &block, kernels.fill, flood_from_callback, 0, 0);
+}
+
+/* Twice, since a function's first call takes the long way. */
+static long launch_with_config(void)
+{
+    CUlaunchConfig config = {1, 2, 3, 4, 5, 6, 7, CU_STREAM_PER_THREAD, NULL, 0};
+    void *params[] = {&kernels.errors, &number, &number};
+    cuLaunchKernelEx(&config, kernels.fill, params, NULL);
+    return cuLaunchKernelEx(&config, kernels.fill, params, NULL);
+}
+
+/* Exits with 42, unless a call makes a system call, which kills it. */
+static long call_without_system_calls(void)
+{
+    struct sock_filter only_exit[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+                                      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                                      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL)};
+    uint64_t count = number;
+    number = 1;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+              &(struct sock_fprog){COUNT_OF(only_exit), only_exit}) != 0)
+        return -1;
+    while (count-- > 0)
+        call_with_callback();
+    return syscall(SYS_exit_group, 42);
 }
 
 static long wait_for(pid_t child)
@@ -261,6 +292,8 @@ static long do_driver_step(const char *step)
     STEP("total-mib", total_mib());
     STEP("free-mib", only_free_mib());
     STEP("function", cuModuleGetFunction(&kernels.hold, (CUmodule) "", text));
+    STEP("rename", cuModuleGetFunction(&kernels.fill, (CUmodule)text, text));
+    STEP("launch-ex", launch_with_config());
     STEP("launches", launch_many());
     STEP("callback", call_with_callback());
     STEP("errno", keeps_errno());
@@ -274,6 +307,8 @@ static long do_step(const char *step)
     STEP("threads-in-turn", run_threads(number, make_numbered_calls, 3, false));
     STEP("threads-at-once", run_threads(number, make_numbered_calls, 2000, true));
     STEP("flood-from-thread", run_threads(1, make_calls, number, false));
+    STEP("calls-without-system-calls", call_without_system_calls());
+    STEP("exec", execlp(text, text, NULL));
     STEP("fork", fork_child());
     STEP("vfork", vfork_child());
     STEP("limit", (limit_address_space(number), 0));

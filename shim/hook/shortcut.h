@@ -1,0 +1,37 @@
+/* The whole path of a call that nothing watches and that succeeds, compiled into its wrapper. It
+ * takes no lock, allocates nothing and makes no system call. Anything else goes to dispatch.c. */
+#pragma once
+
+#include "hook/dispatch.h"
+#include "state/activity.h"
+#include "trace/words.h"
+
+/* CALLER is the wrapper's return address. */
+static ALWAYS_INLINE CUresult take_shortcut(enum function function, const uint64_t *args,
+                                            invoker invoke, struct record_shape shape,
+                                            const void *caller)
+{
+    void *address = atomic_load_explicit(&dispatch_shortcuts[function], memory_order_acquire);
+    /* No function with a shortcut has text; its trailer can only be a launch's configuration. */
+    const char *config = shape.trailer_param >= 0 ? (const char *)args[shape.trailer_param] : NULL;
+    unsigned size =
+        shape_args_start(shape) + shape.param_count + (config ? LAUNCH_CONFIG_WORDS : 0);
+    if (UNLIKELY(!address || writer.used + size > writer.quick_limit))
+        return dispatch(function, args, invoke, caller);
+
+    words_count_call(function);
+    ring_word *record = words_begin(function, args, shape, size);
+    if (config)
+        words_put_trailer(record, shape, config, LAUNCH_CONFIG_WORDS * sizeof(uint64_t));
+    words_publish(record, shape);
+    CUresult result = invoke(address, args);
+    if (UNLIKELY(result != CUDA_SUCCESS))
+        return dispatch_failure(function, args, invoke, caller, record, result);
+    union record_status status = {.outputs = words_put_results(record, args, shape, true),
+                                  .flags = RECORD_RETURNED};
+    PUT(&record[RECORD_STATUS], status.word);
+    words_close(record);
+    if (shape.flags & FUNCTION_QUEUES_WORK)
+        activity_note(function_stream(function, args));
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,109 @@
+/* Appends to the ring's lists of kernels and libraries. */
+#include "trace/names.h"
+
+#include "common/hash.h"
+#include "driver/objects.h"
+#include "trace/clock.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+#define LONGEST_KERNEL_NAME 1024
+
+/* Some programs look a kernel up before every launch. */
+struct known_kernel {
+    uint64_t handle;
+    struct ring_kernel *entry;
+    UT_hash_handle hh;
+};
+
+static pthread_mutex_t lock;
+static const struct ring *ring;
+static struct known_kernel *kernels;
+static unsigned library_count;
+
+void names_start(const struct ring *new_ring)
+{
+    pthread_mutex_init(&lock, NULL);
+    ring = new_ring;
+    kernels = NULL;
+    library_count = 0;
+}
+
+bool names_watch(enum family family)
+{
+    return family == FAMILY_cuModuleGetFunction || family == FAMILY_cuLibraryGetKernel ||
+           family == FAMILY_cuKernelGetFunction;
+}
+
+static struct known_kernel *find_kernel(uint64_t handle)
+{
+    struct known_kernel *kernel;
+    HASH_FIND(hh, kernels, &handle, sizeof handle, kernel);
+    return kernel;
+}
+
+static void add_kernel(uint64_t handle, const char *name)
+{
+    size_t length = strnlen(name, LONGEST_KERNEL_NAME);
+    size_t used = ring->header->kernels_length;
+    size_t name_size = length / 8 * 8 + 8;
+    bool has_room = sizeof(struct ring_kernel) + name_size <= ring->kernels_capacity - used;
+    struct known_kernel *kernel = has_room ? calloc(1, sizeof *kernel) : NULL;
+    if (!kernel)
+        return;
+    kernel->handle = handle;
+    kernel->entry = (void *)(ring->kernels + used);
+    HASH_ADD(hh, kernels, handle, sizeof handle, kernel);
+    if (!HASH_WAS_ADDED(kernel)) {
+        free(kernel);
+        return;
+    }
+    *kernel->entry = (struct ring_kernel){handle, clock_ticks(), UINT64_MAX, name_size};
+    memcpy(kernel->entry->name, name, length);
+    ring->header->kernels_length = (uint32_t)(used + sizeof *kernel->entry + name_size);
+}
+
+void names_note_kernel(const struct call *call)
+{
+    uint64_t handle = call_output(call, 0);
+    pthread_mutex_lock(&lock);
+    const char *name = NULL;
+    if (call->family != FAMILY_cuKernelGetFunction)
+        name = (const char *)call->args[2];
+    else if (find_kernel(call->args[1]))
+        name = find_kernel(call->args[1])->entry->name;
+    /* After an unload a handle comes back for another kernel, and earlier launches keep their name.
+     */
+    struct known_kernel *known = find_kernel(handle);
+    bool is_same = known && name && strncmp(known->entry->name, name, LONGEST_KERNEL_NAME) == 0;
+    if (known && !is_same) {
+        known->entry->until = clock_ticks();
+        HASH_DEL(kernels, known);
+        free(known);
+    }
+    if (name && !is_same)
+        add_kernel(handle, name);
+    pthread_mutex_unlock(&lock);
+}
+
+uint8_t names_number_library(const void *address)
+{
+    struct object object;
+    if (!objects_find_holder(address, &object))
+        return 0;
+    const char *path = object.path[0] ? object.path : (const char *)getauxval(AT_EXECFN);
+    char name[LIBRARY_NAME_SIZE];
+    snprintf(name, sizeof name, "%s", path ? basename(path) : "");
+    pthread_mutex_lock(&lock);
+    unsigned index = 0;
+    while (index < library_count && strcmp(ring->libraries[index], name) != 0)
+        index++;
+    if (index == library_count && index < ring->library_capacity)
+        memcpy(ring->libraries[library_count++], name, strlen(name));
+    unsigned number = index < library_count ? index + 1 : 0;
+    pthread_mutex_unlock(&lock);
+    return (uint8_t)number;
+}

@@ -1,0 +1,15 @@
+/* Names that records refer to, kept once in the ring's pinned area: kernels, and calling libraries.
+ */
+#pragma once
+
+#include "common/ring.h"
+#include "driver/call.h"
+
+void names_start(const struct ring *ring);
+
+/* The calls that give out a kernel's handle. */
+bool names_watch(enum family family);
+void names_note_kernel(const struct call *call);
+
+/* The number in the ring of the object that ADDRESS lies in, from 1; or 0. */
+uint8_t names_number_library(const void *address);

@@ -1,0 +1,84 @@
+"""What the repairs cost."""
+
+import os
+
+from harness import (
+    BARE,
+    HAS_TORCH,
+    SHIM,
+    added_row,
+    alternate,
+    ratio_row,
+    row,
+    run,
+    skipped,
+    table,
+    train_in_turn,
+)
+
+STAND_IN = {**SHIM, "CUDAFIX_FIXES": "pool-always"}
+
+
+def bench_pool():
+    bare, shim, stand_in = alternate("bench/costs", [BARE, SHIM, STAND_IN], rounds=5)
+    added_row("Allocate and free on the driver's pool", bare["one_stream"], shim["one_stream"])
+    ratio_row("The same on the stand-in", bare["one_stream"], stand_in["one_stream"], 0.6)
+    ratio_row("The same on two streams", bare["two_streams"], stand_in["two_streams"], 0.6)
+    (live,) = alternate("bench/costs", [STAND_IN], "live", rounds=3)
+    ratio_row(
+        "The same beside 100,000 live blocks, against 100",
+        live["beside_few"],
+        live["beside_many"],
+        2,
+    )
+    ratio_row(
+        "Replacing one of them at random, against one of 100",
+        live["among_few"],
+        live["among_many"],
+        2,
+    )
+
+
+def bench_waits():
+    for company, rounds, target, limit in (
+        ("alone", 3, "under 0.1 s", 0.1),
+        ("neighbour", 1, "one wait of 2 s", 2.1),
+    ):
+        bare, shim = alternate("bench/waits", [BARE, SHIM], company, rounds=rounds)
+        what = "100 out-of-memory errors, " + (
+            "alone" if company == "alone" else "beside a neighbour"
+        )
+        added_row(what, bare["search"], shim["search"], "s", 1e9, target, limit)
+    wake_ms = run("bench/waits", SHIM, "wake")["wake"] / 1e6
+    what = "From free memory to the waiting call's return, worst of 5"
+    row(what, "", f"{wake_ms:.0f} ms", "", "under 250 ms", wake_ms < 250)
+
+
+def bench_gl():
+    on_mesa = {**SHIM, "SIM_PROFILE": "mesa"}
+    (frames,) = alternate("gl/frames", [on_mesa], "0", rounds=3)
+    what = "Map and unmap a 1920x1080 RGBA buffer on Mesa, against the bare copies"
+    ratio_row(what, frames["bare"], frames["mapped"], 1.2, "ms", 1e6)
+    growth = run("gl/frames", on_mesa, "10000")
+    heap, device = growth["heap_growth"], growth["device_growth"]
+    left = f"{heap:.0f} bytes of heap, {device:.0f} of device memory"
+    row("Left behind by 10,000 such frames", "", left, "", "nothing", heap <= 0 and device <= 0)
+
+
+def bench_transformer():
+    backend = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    bare, stand_in = train_in_turn([backend, {**STAND_IN, **backend}], "large", 15)
+    ratio_row("Transformer step on the stand-in", bare[0], stand_in[0], 1.02, "ms", 1e6)
+    ratio_row("Its peak of reserved memory", bare[1], stand_in[1], 1.15, "MiB", 2**20)
+
+
+def bench_repairs():
+    table("Repairs")
+    bench_pool()
+    if HAS_TORCH:
+        bench_transformer()
+    bench_waits()
+    if "DISPLAY" in os.environ:
+        bench_gl()
+    else:
+        skipped.append("the GL rows, which need Xvfb, Mesa and the GL headers")
