@@ -69,6 +69,10 @@ def has_trailer(p: Param) -> bool:
     return p.kind in (Kind.TEXT, Kind.LAUNCH_CONFIG)
 
 
+def is_stream(p: Param) -> bool:
+    return p.c_type == "CUstream"
+
+
 def outputs_of(f: Function) -> tuple[int, str]:
     """A bit for each output, and a C expression with a bit for each that has 8 bytes."""
     outputs = [(index, p) for index, p in enumerate(f.params) if p.is_output]
@@ -86,8 +90,8 @@ def wrapper(f: Function) -> Iterator[str]:
             yield f'    _Static_assert(sizeof *{p.name} == 4 || sizeof *{p.name} == 8, "an output");'
     if knowledge.UNTIMED.fullmatch(f.family) or knowledge.FREQUENT.fullmatch(f.family):
         outputs, wide = outputs_of(f)
-        trailer = index_of(f, has_trailer)
-        shape = f"{{{len(f.params)}, {flags_of(f)}, {outputs}, {wide}, {trailer}}}"
+        trailer, stream = index_of(f, has_trailer), index_of(f, is_stream)
+        shape = f"{{{len(f.params)}, {flags_of(f)}, {outputs}, {wide}, {trailer}, {stream}}}"
         yield f"    return take_shortcut({call}, (struct record_shape){shape},"
     else:
         yield f"    return dispatch({call},"
@@ -137,7 +141,7 @@ class Schema:
                 f"{{{self._name(p.name)}, {names}, PARAM_{p.kind.name}, {size}, 0}}"
             )
         trailer = index_of(f, has_trailer)
-        stream = index_of(f, lambda p: p.c_type == "CUstream")
+        stream = index_of(f, is_stream)
         kernel = index_of(f, lambda p: p.c_type == "CUfunction" and f.name.startswith("cuLaunch"))
         outputs, wide = outputs_of(f)
         return (

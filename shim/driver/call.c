@@ -70,19 +70,6 @@ void call_set_output(const struct call *call, int param, uint64_t value)
         memcpy((void *)call->args[param], &value, output_size(call, param));
 }
 
-CUstream function_stream(enum function function, const uint64_t *args)
-{
-    const struct function_info *info = &function_table[function];
-    CUstream stream = NULL;
-    if (info->stream_param >= 0)
-        stream = (CUstream)args[info->stream_param];
-    else if (info->family == FAMILY_cuLaunchKernelEx && args[0])
-        stream = ((const CUlaunchConfig *)args[0])->hStream;
-    if (stream)
-        return stream;
-    return info->flags & FUNCTION_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-}
-
 static uint64_t array_size(uint64_t width, uint64_t height, uint64_t depth, CUarray_format format,
                            unsigned channels)
 {

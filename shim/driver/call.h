@@ -66,7 +66,24 @@ void call_set_output(const struct call *call, int param, uint64_t value);
 
 /* The stream that a call works on. Never 0: the default stream is CU_STREAM_LEGACY or
  * CU_STREAM_PER_THREAD, as the function's flavour says. */
-CUstream function_stream(enum function function, const uint64_t *args);
+static inline CUstream stream_among(const uint64_t *args, enum function function, int stream_param,
+                                    unsigned flags)
+{
+    CUstream stream = NULL;
+    if (stream_param >= 0)
+        stream = (CUstream)args[stream_param];
+    else if ((function == FN_cuLaunchKernelEx || function == FN_cuLaunchKernelEx_ptsz) && args[0])
+        stream = ((const CUlaunchConfig *)args[0])->hStream;
+    if (stream)
+        return stream;
+    return flags & FUNCTION_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+static inline CUstream function_stream(enum function function, const uint64_t *args)
+{
+    const struct function_info *info = &function_table[function];
+    return stream_among(args, function, info->stream_param, info->flags);
+}
 
 /* The device memory that the call asks for, where its arguments tell; otherwise 0. */
 uint64_t call_request_size(const struct call *call);

@@ -32,6 +32,6 @@ static ALWAYS_INLINE CUresult take_shortcut(enum function function, const uint64
     PUT(&record[RECORD_STATUS], status.word);
     words_close(record);
     if (shape.flags & FUNCTION_QUEUES_WORK)
-        activity_note(function_stream(function, args));
+        activity_note(stream_among(args, function, shape.stream_param, shape.flags));
     return CUDA_SUCCESS;
 }

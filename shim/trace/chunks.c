@@ -5,6 +5,9 @@
 
 #include <sys/mman.h>
 
+#define CHUNKS_PER_BATCH 8
+#define SMALLEST_BATCHED_RING 512 /* chunks */
+
 enum { HELD = 1, PINNED = 2 };
 
 /* A cache line each: neighbouring chunks go to different threads. */
@@ -22,6 +25,12 @@ static struct {
 } tickets;
 static atomic_uint pins;
 
+/* Tickets that this thread has drawn and not used. They hold nothing: others pass them by. */
+static THREAD_LOCAL struct {
+    uint64_t next;
+    uint64_t end;
+} drawn;
+
 bool chunks_start(const struct ring *ring)
 {
     chunks = ring->chunks;
@@ -34,7 +43,7 @@ bool chunks_start(const struct ring *ring)
      */
     for (size_t i = 1; i <= PINNABLE_CHUNKS; i++)
         uses[chunk_count - i].state = PINNED;
-    tickets.next = 0;
+    tickets.next = drawn.next = drawn.end = 0;
     pins = 0;
     return true;
 }
@@ -51,22 +60,34 @@ static void let_go(struct use *use)
     atomic_store_explicit(&use->state, use->state & ~(unsigned)HELD, memory_order_release);
 }
 
-struct ring_chunk *chunk_take(void)
+static uint64_t draw_ticket(bool is_in_a_hurry)
+{
+    if (drawn.next == drawn.end || !is_in_a_hurry) {
+        uint64_t count =
+            is_in_a_hurry && chunk_count >= SMALLEST_BATCHED_RING ? CHUNKS_PER_BATCH : 1;
+        drawn.next = atomic_fetch_add(&tickets.next, count);
+        drawn.end = drawn.next + count;
+    }
+    return drawn.next++;
+}
+
+struct ring_chunk *chunk_take(bool is_in_a_hurry)
 {
     for (size_t tries = 0; tries < 3 * chunk_count; tries++) {
-        uint64_t ticket = tickets.next++;
+        uint64_t ticket = draw_ticket(is_in_a_hurry);
         size_t index = ticket % chunk_count;
+        struct ring_chunk *chunk = &chunks[index];
+        for (size_t word = 0; word < PREFETCHED_WORDS; word += 8)
+            prefetch_to_write(&chunk->words[word]);
+        if (drawn.next < drawn.end)
+            prefetch_to_write(&uses[index + 1]);
         if (ticket < uses[index].fresh_until || !hold(&uses[index]))
             continue;
         /* A reader checks the sequence after each record, so it must change before any word does.
          */
-        struct ring_chunk *chunk = &chunks[index];
         atomic_store_explicit(&chunk->sequence, 0, memory_order_release);
         atomic_store_explicit(&chunk->used, 0, memory_order_release);
         atomic_store_explicit(&chunk->sequence, ticket + 1, memory_order_release);
-        /* Another core wrote it last. Fetching it all at once overlaps the misses. */
-        for (size_t word = 8; word < CHUNK_WORDS; word += 8)
-            __builtin_prefetch(&chunk->words[word], 1);
         return chunk;
     }
     return NULL;
@@ -88,7 +109,8 @@ void chunk_release(struct ring_chunk *chunk, unsigned open_calls)
     struct use *use = &uses[chunk - chunks];
     use->open_calls = open_calls;
     /* A slow thread's chunk may be next in turn as it fills: it still gets nearly a whole lap. */
-    atomic_store_explicit(&use->fresh_until, tickets.next + chunk_count - chunk_count / 32 - 1,
+    uint64_t now = drawn.next < drawn.end ? drawn.next : tickets.next;
+    atomic_store_explicit(&use->fresh_until, now + chunk_count - chunk_count / 32 - 1,
                           memory_order_relaxed);
     if (open_calls == 0)
         let_go(use);

@@ -7,8 +7,22 @@
 /* False without memory. */
 bool chunks_start(const struct ring *ring);
 
-/* An empty chunk, held by the caller. NULL while every chunk is held. */
-struct ring_chunk *chunk_take(void);
+/* An empty chunk, held by the caller. NULL while every chunk is held. A thread that IS_IN_A_HURRY
+ * gets runs of neighbours, and so meets the other threads less often. */
+struct ring_chunk *chunk_take(bool is_in_a_hurry);
+
+/* A chunk was last written a lap ago, or by another core. A writer asks for it this far ahead. */
+#define PREFETCHED_WORDS 64
+
+static inline void prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    /* For a generic processor the builtin only fetches to read. */
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
 
 /* Holds a released chunk again, unless it has been recycled since it had SEQUENCE. */
 bool chunk_retake(struct ring_chunk *chunk, uint64_t sequence);

@@ -67,12 +67,12 @@ void clock_start(struct ring_header *new_header)
     header->origin_ticks = origin.ticks;
     header->origin_ns = origin.ns;
     header->ns_per_tick = UINT64_C(1) << TICK_FRACTION_BITS;
-    clock_refine(true);
+    clock_refine(CLOCK_AT_ONCE);
 }
 
-void clock_refine(bool is_forced)
+void clock_refine(uint64_t ticks)
 {
-    if (!clock_uses_counter || (!is_forced && clock_ticks() < next_refinement))
+    if (!clock_uses_counter || ticks < next_refinement)
         return;
     struct reading now = read_both();
     if (now.ticks <= origin.ticks || now.ns <= origin.ns)

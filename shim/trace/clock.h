@@ -19,5 +19,6 @@ static inline uint64_t clock_ticks(void)
 void clock_choose(void);
 void clock_start(struct ring_header *header);
 
-/* Measures the rate again if the ring's age has doubled, or IS_FORCED. Async-signal-safe. */
-void clock_refine(bool is_forced);
+/* Measures the rate again if the ring's age has doubled by TICKS. Async-signal-safe. */
+void clock_refine(uint64_t ticks);
+#define CLOCK_AT_ONCE UINT64_MAX

@@ -168,7 +168,7 @@ static bool write_trace(bool is_last)
     static atomic_uint serial;
     if (!trace_path[0])
         return false;
-    clock_refine(true);
+    clock_refine(CLOCK_AT_ONCE);
     char buffer[PATH_MAX];
     struct text partial = TEXT_IN(buffer);
     text_put(&partial, trace_path);

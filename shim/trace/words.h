@@ -18,6 +18,7 @@ struct record_shape {
     uint16_t outputs;
     uint16_t wide_outputs; /* of 8 bytes; the rest have 4 */
     int8_t trailer_param;
+    int8_t stream_param;
 };
 
 struct chunk_mark {
@@ -35,6 +36,7 @@ extern THREAD_LOCAL struct writer {
     uint32_t table;
     uint32_t calls_to_drop; /* before it looks for a chunk again */
     struct chunk_mark previous;
+    uint64_t changed_at; /* ticks */
 } writer __attribute__((visibility("hidden")));
 
 static ALWAYS_INLINE unsigned shape_args_start(struct record_shape shape)
@@ -55,6 +57,9 @@ static ALWAYS_INLINE ring_word *words_begin(unsigned function, const uint64_t *a
     ring_word *record = &writer.chunk->words[writer.used];
     writer.used += size;
     writer.open_calls++;
+    prefetch_to_write(record + PREFETCHED_WORDS);
+    if (size > 8)
+        prefetch_to_write(record + PREFETCHED_WORDS + 8);
     PUT(&record[RECORD_HEAD], function | size << 16 | (uint64_t)writer.tid << 32);
     PUT(&record[RECORD_STATUS], 0);
 #pragma GCC unroll 16

@@ -20,6 +20,9 @@
 /* A thread that found every chunk held does not search them all again at each call. */
 #define CALLS_BETWEEN_SEARCHES 256
 
+/* A chunk that fills in some microseconds: only a flood of getters does that. */
+#define HURRIED_TICKS 30000
+
 THREAD_LOCAL struct writer writer;
 
 static struct ring *ring;
@@ -97,7 +100,7 @@ void writer_reset_in_child(void)
 
 static struct ring_chunk *find_chunk(void)
 {
-    struct ring_chunk *chunk = writer.calls_to_drop > 0 ? NULL : chunk_take();
+    struct ring_chunk *chunk = writer.calls_to_drop > 0 ? NULL : chunk_take(false);
     if (!chunk)
         writer.calls_to_drop = (writer.calls_to_drop + 1) % CALLS_BETWEEN_SEARCHES;
     return chunk;
@@ -108,10 +111,11 @@ static struct ring_chunk *find_chunk(void)
 static struct ring_chunk *change_chunk(void)
 {
     struct ring_chunk *full = writer.chunk;
+    uint64_t now = clock_ticks();
     writer.chunk = NULL;
     if (full) {
         writer.previous = (struct chunk_mark){full, full->sequence};
-        writer.chunk = chunk_take();
+        writer.chunk = chunk_take(now - writer.changed_at < HURRIED_TICKS);
     }
     if (full && !writer.chunk) {
         chunk_release(full, writer.open_calls);
@@ -120,15 +124,16 @@ static struct ring_chunk *change_chunk(void)
     if (!writer.chunk)
         writer.chunk = find_chunk();
     writer.open_calls = writer.used = 0;
-    clock_refine(false);
+    writer.changed_at = now;
+    clock_refine(now);
     return full;
 }
 
 static struct record_shape shape_of(enum function function)
 {
     const struct function_info *info = &function_table[function];
-    return (struct record_shape){info->param_count, info->flags, info->outputs, info->wide_outputs,
-                                 info->trailer_param};
+    return (struct record_shape){info->param_count,  info->flags,         info->outputs,
+                                 info->wide_outputs, info->trailer_param, info->stream_param};
 }
 
 static ring_word *put_record(unsigned function, const uint64_t *args, struct record_shape shape,

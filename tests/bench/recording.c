@@ -95,24 +95,30 @@ static struct timing time_in_turn(double (*time)(const struct entries *), int pa
     return timing;
 }
 
-static void *time_on_thread(void *added)
+static void *time_on_thread(void *timing)
 {
     MUST(cuCtxSetCurrent(context));
-    *(double *)added = time_in_turn(time_getters, PAIRS, true).added;
+    *(struct timing *)timing = time_in_turn(time_getters, PAIRS, true);
     return NULL;
 }
 
 static void measure_threads(unsigned count)
 {
     pthread_t threads[THREADS];
+    struct timing timings[THREADS];
     double added[THREADS];
+    double bare[THREADS];
     pthread_barrier_init(&barrier, NULL, count);
     for (unsigned i = 0; i < count; i++)
-        pthread_create(&threads[i], NULL, time_on_thread, &added[i]);
-    for (unsigned i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, time_on_thread, &timings[i]);
+    for (unsigned i = 0; i < count; i++) {
         pthread_join(threads[i], NULL);
+        added[i] = timings[i].added;
+        bare[i] = timings[i].whole - timings[i].added;
+    }
     pthread_barrier_destroy(&barrier);
-    printf("added_on_%u %.3f\n", count, median(added, count));
+    printf("added_on_%u %.3f\nbare_on_%u %.3f\n", count, median(added, count), count,
+           median(bare, count));
 }
 
 static void measure_calls(void)

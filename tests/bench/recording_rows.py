@@ -72,6 +72,7 @@ def bench_threads():
         shim["added_on_16"],
         1.5,
     )
+    ratio_row("The driver's own time for it, likewise", shim["bare_on_1"], shim["bare_on_16"])
 
 
 def bench_idle_process():
