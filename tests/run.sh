@@ -114,8 +114,9 @@ run_with_gpu() {
     run_contract
     gl_suites "NVIDIA's GL without the shim" __GLX_VENDOR_LIBRARY_NAME=nvidia
     run_bridge {glx,egl}-{compat,core}
-    for source in "$tests"/gpu/*.bats; do
-        suite "gpu/$(basename "$source" .bats)" bats --tap "$source"
+    for source in "$tests"/e2e/causes.bats "$tests"/gpu/*.bats; do
+        source=${source%.bats}
+        suite "${source#"$tests"/}" bats --tap "$source.bats"
     done
 }
 

@@ -16,6 +16,7 @@ DEMO := $(SIM) $(PROGRAMS)/import $(PROGRAMS)/realm_way $(PLUGINS)/taichi_way.so
 	$(PLUGINS)/pycuda_way.so
 FOR_ANY_DRIVER := $(DEMO) $(DRIVER_TESTS) $(PROGRAMS)/steps $(PROGRAMS)/stress
 FOR_SIMULATED_DRIVER := $(UNIT_TESTS) $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
+	$(T)/sim/libnvidia-ml.so.1 \
 	$(addprefix $(PROGRAMS)/,lookups runtime-static runtime-shared) \
 	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so)
 
@@ -92,6 +93,9 @@ $(EMPTY_PRELOAD):
 
 $(SIM): $(call objects,$(SIM_SOURCES))
 	$(call link_test,$(AS_DRIVER))
+
+$(T)/sim/libnvidia-ml.so.1: $(call objects,tests/sim/nvml/nvml.c)
+	$(call link_test,-shared)
 
 $(T)/forwarder/libcuda.so.1: $(call objects,tests/e2e/plugins/forwarder.c)
 	$(call link_test,$(AS_DRIVER))

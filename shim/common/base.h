@@ -31,6 +31,11 @@ static inline bool is_known_device(int device)
     return device >= 0 && device < MOST_DEVICES;
 }
 
+static inline bool is_low_on_memory(uint64_t free_bytes, uint64_t total_bytes)
+{
+    return free_bytes < total_bytes / 10;
+}
+
 static inline uint64_t monotonic_ns(void)
 {
     struct timespec now;

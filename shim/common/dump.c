@@ -9,6 +9,9 @@
 
 #define BUFFER_SIZE (64 * KIB)
 
+/* More than a dying program's other threads and handlers would make. */
+#define LAUNCHES_OF_A_SURVIVOR 1000
+
 /* A chunk by its sequence, or a kernel by its handle. */
 struct place {
     uint64_t key;
@@ -39,6 +42,14 @@ static void put_header(struct text *text, const struct ring *ring, bool is_live)
     text_put(text, "}\n");
 }
 
+static bool has_recovered(const struct ring *ring, const struct ring_finding *finding)
+{
+    enum recovery recovery = finding->recovery;
+    return recovery != RECOVERY_NONE &&
+           (recovery == RECOVERY_SEEN || (ring->header->has_exited && !ring->header->exit_status) ||
+            saturating_sub(ring_count_launches(ring), finding->launches) >= LAUNCHES_OF_A_SURVIVOR);
+}
+
 static void put_finding(struct text *text, const struct ring *ring,
                         const struct ring_finding *finding)
 {
@@ -52,6 +63,10 @@ static void put_finding(struct text *text, const struct ring *ring,
                            : finding->outcome == OUTCOME_DEFERRED ? "deferred"
                                                                   : "unrepaired");
     json_put_unsigned_member(text, "count", finding->count);
+    if (has_recovered(ring, finding))
+        text_put(text, ",\"recovered\":true");
+    json_put_unsigned_member(text, "t_ns", finding->first_ns);
+    json_put_unsigned_member(text, "latest_ns", finding->latest_ns);
     json_put_key(text, "message");
     json_put_string(text, finding->message, sizeof finding->message);
     json_put_key(text, "advice");
@@ -88,15 +103,9 @@ static void list_places(struct dump *dump)
             (struct place){ring->chunks[i].sequence, &ring->chunks[i]};
         dump->chunk_count += dump->chunks[dump->chunk_count].key != 0;
     }
-    size_t length = least(ring->header->kernels_length, ring->kernels_capacity);
-    for (size_t at = 0; length - at >= sizeof(struct ring_kernel);) {
-        const struct ring_kernel *kernel = (const void *)(ring->kernels + at);
-        at += sizeof *kernel;
-        if (kernel->name_size > length - at || kernel->name_size % sizeof(ring_word) != 0)
-            break;
+    size_t at = 0;
+    for (const struct ring_kernel *kernel; (kernel = ring_next_kernel(ring, &at));)
         dump->kernels[dump->kernel_count++] = (struct place){kernel->handle, kernel};
-        at += kernel->name_size;
-    }
     sort_places(dump->chunks, dump->chunk_count);
     sort_places(dump->kernels, dump->kernel_count);
 }
@@ -112,26 +121,19 @@ static const struct ring_kernel *find_kernel(const struct dump *dump, const stru
         else
             end = middle;
     }
-    for (; handle && first < dump->kernel_count && dump->kernels[first].key == handle; first++) {
-        const struct ring_kernel *kernel = dump->kernels[first].item;
-        if (kernel->since <= record->words[RECORD_START] &&
-            record->words[RECORD_START] < kernel->until)
-            return kernel;
-    }
+    for (; handle && first < dump->kernel_count && dump->kernels[first].key == handle; first++)
+        if (record_launches(record, dump->kernels[first].item))
+            return dump->kernels[first].item;
     return NULL;
 }
 
-/* Returns how many calls it put. A record counts only if the chunk was not recycled under it. */
+/* Returns how many calls it put. */
 static uint64_t put_chunk(struct dump *dump, struct place place)
 {
-    const struct ring_chunk *chunk = place.item;
-    uint64_t used = least(chunk->used, CHUNK_WORDS);
     uint64_t kept = 0;
     struct record record;
-    for (uint64_t at = 0; at < used; at += record.head.words) {
-        if (!record_copy(&record, dump->ring, &chunk->words[at], used - at) ||
-            chunk->sequence != place.key)
-            break;
+    for (struct chunk_walk walk = chunk_walk_begin(place.item, place.key);
+         chunk_walk_next(&walk, dump->ring, &record);) {
         record_put_json(&dump->text, dump->ring, &record,
                         (struct record_notes){dump->ns_per_tick, find_kernel(dump, &record)});
         kept += record.head.function != MARK_FUNCTION;
@@ -159,6 +161,8 @@ static void put_summary(struct text *text, const struct ring *ring, bool is_live
     text_put(text, "}");
     json_put_unsigned_member(text, "calls", made);
     json_put_unsigned_member(text, "dropped", saturating_sub(made, kept));
+    json_put_unsigned_member(text, "held_bytes", header->held_bytes);
+    json_put_unsigned_member(text, "peak_bytes", header->peak_bytes);
     json_put_unsigned_member(text, "unknown_entry_points", header->unknown_count);
     if (header->unknown_count > 0) {
         json_put_key(text, "unknown_names");

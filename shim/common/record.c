@@ -25,11 +25,27 @@ bool record_copy(struct record *record, const struct ring *ring, const ring_word
     return true;
 }
 
+bool chunk_walk_next(struct chunk_walk *walk, const struct ring *ring, struct record *record)
+{
+    if (walk->at >= walk->used ||
+        !record_copy(record, ring, &walk->chunk->words[walk->at], walk->used - walk->at))
+        return false;
+    walk->at += record->head.words;
+    return walk->chunk->sequence == walk->sequence;
+}
+
 uint64_t record_kernel(const struct record *record)
 {
     const struct function_info *info = record->info;
     bool is_launch = info->kernel_param >= 0 && info->flags & FUNCTION_TIMED;
     return is_launch ? record->words[record_args_start(info) + (unsigned)info->kernel_param] : 0;
+}
+
+bool record_launches(const struct record *record, const struct ring_kernel *kernel)
+{
+    return kernel->handle != 0 && kernel->handle == record_kernel(record) &&
+           kernel->since <= record->words[RECORD_START] &&
+           record->words[RECORD_START] < kernel->until;
 }
 
 static void put_trailer_text(struct text *text, const struct record *record)

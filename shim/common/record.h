@@ -16,8 +16,27 @@ struct record {
 bool record_copy(struct record *record, const struct ring *ring, const ring_word *words,
                  uint64_t available);
 
+/* A place among the records that a chunk had when its number was SEQUENCE. */
+struct chunk_walk {
+    const struct ring_chunk *chunk;
+    uint64_t sequence;
+    uint64_t used;
+    uint64_t at;
+};
+
+static inline struct chunk_walk chunk_walk_begin(const struct ring_chunk *chunk, uint64_t sequence)
+{
+    return (struct chunk_walk){chunk, sequence, sequence ? least(chunk->used, CHUNK_WORDS) : 0, 0};
+}
+
+/* False after the last record, or once the chunk has been recycled under the reader. */
+bool chunk_walk_next(struct chunk_walk *walk, const struct ring *ring, struct record *record);
+
 /* The handle of the kernel that it launches, or 0. */
 uint64_t record_kernel(const struct record *record);
+
+/* Whether KERNEL is what that handle was called at the time. */
+bool record_launches(const struct record *record, const struct ring_kernel *kernel);
 
 /* What a line needs beyond its record. */
 struct record_notes {

@@ -97,6 +97,26 @@ uint64_t ring_count_calls(const struct ring *ring, unsigned function)
     return calls;
 }
 
+uint64_t ring_count_launches(const struct ring *ring)
+{
+    uint64_t launches = 0;
+    for (unsigned function = 0; function < ring->schema.function_count; function++)
+        if (ring->schema.functions[function].kernel_param >= 0)
+            launches += saturating_sub(ring_count_calls(ring, function), ring->errors[function]);
+    return launches;
+}
+
+const struct ring_kernel *ring_next_kernel(const struct ring *ring, size_t *at)
+{
+    size_t rest = saturating_sub(least(ring->header->kernels_length, ring->kernels_capacity), *at);
+    const struct ring_kernel *kernel = (const void *)(ring->kernels + *at);
+    if (rest < sizeof *kernel || kernel->name_size > rest - sizeof *kernel ||
+        kernel->name_size % sizeof(ring_word) != 0)
+        return NULL;
+    *at += sizeof *kernel + kernel->name_size;
+    return kernel;
+}
+
 /* The writer's lock lasts as long as its mapping, and shows across pid namespaces. Overlay file
  * systems drop it with the descriptor; there the reader is in the same container, and has /proc. */
 bool ring_is_live(const char *path, int fd, uint32_t pid)

@@ -45,25 +45,41 @@ struct ring_header {
     uint64_t origin_ticks; /* one moment on the records' clock, and on CLOCK_MONOTONIC */
     uint64_t origin_ns;
     ring_word ns_per_tick; /* with TICK_FRACTION_BITS */
+    ring_word held_bytes;  /* of device memory, by the ledger */
+    ring_word peak_bytes;
     struct {
         uint64_t offset;
         uint64_t size;
     } sections[16];
     char fix_names[32][FIX_NAME_SIZE];
-    char unknown_names[944]; /* the first of those functions, separated by spaces */
+    char unknown_names[928]; /* the first of those functions, separated by spaces */
 };
 
 enum outcome { OUTCOME_REPAIRED, OUTCOME_DEFERRED, OUTCOME_UNREPAIRED };
 
+/* Programs use out-of-memory as a signal. Such a finding awaits the success that would show so. */
+enum recovery {
+    RECOVERY_NONE,
+    RECOVERY_SEEN,
+    RECOVERY_BY_START,
+    RECOVERY_BY_CONTEXT,
+    RECOVERY_BY_DEVICE_MEMORY,
+    RECOVERY_BY_HOST_MEMORY,
+};
+
 struct ring_finding {
     ring_word count;
     ring_word bytes_copied; /* evidence that keeps growing */
+    uint64_t first_ns;
+    ring_word latest_ns;
+    ring_word launches; /* that the process had made by then */
     uint32_t function;
-    uint32_t outcome;
+    uint16_t outcome;
+    _Atomic uint16_t recovery; /* enum recovery */
     char id[32];
-    char message[512];
-    char advice[448];
-    char evidence[520]; /* members of a JSON object */
+    char message[1024];
+    char advice[512];
+    char evidence[1456]; /* members of a JSON object */
 };
 
 #define TICK_FRACTION_BITS 48
@@ -129,7 +145,7 @@ union record_status {
     };
 };
 
-_Static_assert(sizeof(struct ring_header) == 2048 && sizeof(struct ring_finding) == 1536 &&
+_Static_assert(sizeof(struct ring_header) == 2048 && sizeof(struct ring_finding) == 3072 &&
                    sizeof(struct ring_chunk) == 4096 && sizeof(struct function_info) == 20 &&
                    sizeof(struct param_info) == 12,
                "stored rings have this layout");
@@ -163,6 +179,10 @@ struct ring {
 const char *ring_view(struct ring *ring, void *base, size_t size);
 
 uint64_t ring_count_calls(const struct ring *ring, unsigned function);
+uint64_t ring_count_launches(const struct ring *ring);
+
+/* The kernel at offset *AT, from 0, which moves on to the next. NULL after the last. */
+const struct ring_kernel *ring_next_kernel(const struct ring *ring, size_t *at);
 
 /* Whether the process that writes the ring file at PATH, open as FD, still has it mapped. */
 bool ring_is_live(const char *path, int fd, uint32_t pid);

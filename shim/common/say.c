@@ -54,7 +54,7 @@ void say_lines(const char *message, const char *advice)
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
-    char buffer[2048];
+    char buffer[2560];
     struct text text = {.data = buffer, .capacity = sizeof buffer - 1, .fd = -1};
     text_put(&text, "cudafix: ");
     text_put_printable(&text, message);

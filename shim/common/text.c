@@ -4,6 +4,7 @@
 #include "common/io.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -105,6 +106,20 @@ void text_put_printable(struct text *text, const char *string)
             text_put_bytes(text, (const char *)at, length);
             at += length;
         }
+    }
+}
+
+void text_put_without_home(struct text *text, const char *string)
+{
+    const char *home = getenv("HOME");
+    size_t home_length = home ? strlen(home) : 0;
+    while (home_length > 0 && home[home_length - 1] == '/')
+        home_length--;
+    while (*string) {
+        bool is_home = home_length > 0 && strncmp(string, home, home_length) == 0 &&
+                       strchr("/: ", string[home_length]);
+        text_put_bytes(text, is_home ? "~" : string, 1);
+        string += is_home ? home_length : 1;
     }
 }
 

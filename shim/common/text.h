@@ -40,6 +40,9 @@ void text_put_hex(struct text *text, uint64_t value);
 /* For a terminal: control characters and invalid UTF-8 become \xNN. */
 void text_put_printable(struct text *text, const char *string);
 
+/* With ~ for the home directory, in a path or a list of paths. Reads the environment. */
+void text_put_without_home(struct text *text, const char *string);
+
 /* Invalid UTF-8 becomes U+FFFD. Reads at most LIMIT bytes. */
 void json_put_string(struct text *text, const char *string, size_t limit);
 

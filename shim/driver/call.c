@@ -115,6 +115,17 @@ uint64_t call_request_size(const struct call *call)
     }
 }
 
+int call_device(const struct call *call)
+{
+    if (makes_context(call->family) || call->family == FAMILY_cuDeviceGetDefaultMemPool ||
+        call->family == FAMILY_cuDeviceGetMemPool)
+        return (int)call->args[function_table[call->function].param_count - 1];
+    if (call->family == FAMILY_cuMemCreate && call->args[2])
+        return ((const CUmemAllocationProp *)call->args[2])->location.id;
+    int device = current_device();
+    return device < 0 ? 0 : device;
+}
+
 int current_device(void)
 {
     CUdevice device;

@@ -24,6 +24,7 @@ struct call {
     enum fix fix;           /* the fix that changed what the program gets */
     int error_number;       /* errno as the driver left it */
     uint64_t waiting_since_ns;
+    uint64_t waited_in_vain_ns;
     CUcontext ended_context; /* once the call has destroyed one */
 };
 
@@ -87,6 +88,30 @@ static inline CUstream function_stream(enum function function, const uint64_t *a
 
 /* The device memory that the call asks for, where its arguments tell; otherwise 0. */
 uint64_t call_request_size(const struct call *call);
+
+static inline bool makes_context(enum family family)
+{
+    return family == FAMILY_cuCtxCreate || family == FAMILY_cuGLCtxCreate ||
+           family == FAMILY_cuDevicePrimaryCtxRetain;
+}
+
+static inline bool pins_host_memory(enum family family)
+{
+    return family == FAMILY_cuMemAllocHost || family == FAMILY_cuMemHostAlloc ||
+           family == FAMILY_cuMemHostRegister;
+}
+
+/* An error that no program causes just to learn something. */
+static inline bool is_grave(CUresult error)
+{
+    return error == CUDA_ERROR_OUT_OF_MEMORY || error == CUDA_ERROR_NO_DEVICE ||
+           error == CUDA_ERROR_OPERATING_SYSTEM || error == CUDA_ERROR_ECC_UNCORRECTABLE ||
+           error == CUDA_ERROR_NVLINK_UNCORRECTABLE || error == CUDA_ERROR_UNKNOWN ||
+           (error >= CUDA_ERROR_MPS_CONNECTION_FAILED && error <= CUDA_ERROR_MPS_CLIENT_TERMINATED);
+}
+
+/* The device that the call names or works on; 0 where nothing tells. */
+int call_device(const struct call *call);
 
 /* The current context's device, or -1. */
 int current_device(void);

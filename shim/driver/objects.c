@@ -1,6 +1,10 @@
 /* ELF symbol look-up. Built without sanitizers or builtins: see objects_find_next. */
 #include "driver/objects.h"
 
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+
 #define VERSION_HIDDEN 0x8000
 
 static bool are_equal(const char *a, const char *b)
@@ -163,4 +167,13 @@ static bool keep_if_holder(const struct object *object, void *data)
 bool objects_find_holder(const void *address, struct object *holder)
 {
     return objects_visit(keep_if_holder, &(struct holder_search){address, holder});
+}
+
+void objects_name_holder(const void *address, char *name, size_t size)
+{
+    struct object object;
+    const char *path = NULL;
+    if (objects_find_holder(address, &object))
+        path = object.path[0] ? object.path : (const char *)getauxval(AT_EXECFN);
+    snprintf(name, size, "%s", path ? basename(path) : "");
 }

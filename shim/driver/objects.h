@@ -27,6 +27,9 @@ void *objects_find_next(const char *name, bool past_libc);
 /* The object that ADDRESS lies in. */
 bool objects_find_holder(const void *address, struct object *holder);
 
+/* The file name of that object, or "". */
+void objects_name_holder(const void *address, char *name, size_t size);
+
 /* A dynamic entry's plain value, or its address. Both are 0 when the entry is missing. */
 uintptr_t object_value(const struct object *object, int64_t tag);
 const void *object_table(const struct object *object, int64_t tag);

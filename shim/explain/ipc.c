@@ -3,6 +3,7 @@
 #include "explain/explain.h"
 #include "machine/platform.h"
 #include "state/findings.h"
+#include "state/history.h"
 #include "state/ledger.h"
 
 static bool explain_memory_kind(const struct call *call)
@@ -36,10 +37,12 @@ static void explain_platform(const struct call *call)
     if (!report_failure(&report, "ipc-platform", call))
         return;
     const char *platform = platform_is_wsl() ? "WSL2" : platform_is_jetson() ? "Jetson" : NULL;
-    report_cause(&report, "the driver does not share device memory between processes here%s%s.",
+    report_cause(&report, "the driver does not share this memory between processes here%s%s.",
                  platform ? ", on " : "", platform ? platform : "");
-    report_advice(&report, "If the program runs as one process, CUDAFIX_FIXES=ipc-unsupported lets "
-                           "it go on. Otherwise turn off its use of CUDA IPC.");
+    report_advice(&report,
+                  "If the program runs as one process, CUDAFIX_FIXES=%s lets "
+                  "it go on. Otherwise turn off its use of CUDA IPC.",
+                  call->result == CUDA_ERROR_NOT_SUPPORTED ? "ipc-unsupported" : "ipc");
     report_close(&report);
 }
 
@@ -64,11 +67,30 @@ static void give_facts(const struct call *call)
     report_close(&report);
 }
 
+/* "Invalid context" while there is one. */
+static bool explain_own_handle(const struct call *call)
+{
+    if (call->result != CUDA_ERROR_INVALID_CONTEXT || current_device() < 0 ||
+        history_count_successes(FN_cuIpcGetMemHandle) == 0)
+        return false;
+    struct report report;
+    if (report_failure(&report, "ipc-platform", call)) {
+        report_cause(&report, "a context is current and this process has exported memory: the "
+                              "driver answers so when a process opens its own handle.");
+        report_advice(&report, "Within one process, pass the pointer itself.");
+        report_close(&report);
+    }
+    return true;
+}
+
 bool explain_ipc(const struct call *call)
 {
+    if (call->family == FAMILY_cuIpcOpenMemHandle)
+        return explain_own_handle(call);
     if (call->family != FAMILY_cuIpcGetMemHandle)
         return false;
-    if (call->result == CUDA_ERROR_NOT_SUPPORTED)
+    if (call->result == CUDA_ERROR_NOT_SUPPORTED ||
+        (call->result == CUDA_ERROR_OUT_OF_MEMORY && platform_is_wsl()))
         explain_platform(call);
     else if (call->result != CUDA_ERROR_INVALID_VALUE || !explain_memory_kind(call))
         give_facts(call);

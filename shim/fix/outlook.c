@@ -2,6 +2,7 @@
 #include "fix/outlook.h"
 
 #include "fix/shortage.h"
+#include "machine/platform.h"
 #include "state/ledger.h"
 
 #include <stdatomic.h>
@@ -54,8 +55,7 @@ static bool could_fit(const struct call *call)
 
 static bool is_filled_by_own_memory(const struct call *call)
 {
-    const struct function_info *info = &function_table[call->function];
-    int device = (int)call->args[info->param_count - 1];
+    int device = call_device(call);
     size_t total;
     return PROBE(cuDeviceTotalMem_v2, &total, device) == CUDA_SUCCESS &&
            ledger_held(device) > total - total / UNSEEN_SHARE;
@@ -66,6 +66,8 @@ bool outlook_is_hopeful(const struct call *call, CUresult error)
     enum need need = need_of(call->family);
     struct address_shortage shortage;
     if (error == CUDA_ERROR_OUT_OF_MEMORY && address_shortage_find(call, &shortage))
+        return false;
+    if (need == NEED_START && error == CUDA_ERROR_OUT_OF_MEMORY && platform_has_shadow_gap())
         return false;
     if (need == NEED_MEMORY)
         return could_fit(call);

@@ -74,12 +74,6 @@ static const char *name_awaited(CUresult error)
                                                     : "device memory";
 }
 
-static void put_wait(struct report *report, uint64_t waited_ns, unsigned retries)
-{
-    json_put_unsigned_member(&report->evidence, "waited_ns", waited_ns);
-    json_put_unsigned_member(&report->evidence, "retries", retries);
-}
-
 static void report_success(struct call *call, CUresult error, uint64_t waited_ns, unsigned retries)
 {
     struct report report;
@@ -90,32 +84,8 @@ static void report_success(struct call *call, CUresult error, uint64_t waited_ns
                  name_awaited(error));
     report_advice(&report, "Retried %u time%s with backoff; CUDAFIX_WAIT sets how long to try.",
                   retries, retries == 1 ? "" : "s");
-    put_wait(&report, waited_ns, retries);
-    report_close(&report);
-}
-
-static void report_defeat(struct call *call, CUresult error, uint64_t waited_ns, unsigned retries)
-{
-    struct report report;
-    struct card card;
-    /* Its failure is the ipc repair's to report, or explain's. */
-    if (need_of(call->family) == NEED_EXPORT ||
-        !report_repair(&report, FIX_WAIT, call, OUTCOME_UNREPAIRED))
-        return;
-    report_cause(&report, "waited %s for %s, in vain.", describe_duration(waited_ns).text,
-                 name_awaited(error));
-    put_wait(&report, waited_ns, retries);
-    if (need_of(call->family) == NEED_MEMORY && card_read(&card)) {
-        uint64_t request = call_request_size(call);
-        report_cause(&report, " It asked for %s; %s of %s is free, and this process holds %s.",
-                     describe_size(request).text, describe_size(card.free).text,
-                     describe_size(card.total).text, describe_size(card.own).text);
-        json_put_unsigned_member(&report.evidence, "asked", request);
-        json_put_unsigned_member(&report.evidence, "free", card.free);
-        json_put_unsigned_member(&report.evidence, "held", card.own);
-    }
-    report_advice(&report, "nvidia-smi shows what else uses the GPU. To wait longer: "
-                           "CUDAFIX_WAIT=10m.");
+    json_put_unsigned_member(&report.evidence, "waited_ns", waited_ns);
+    json_put_unsigned_member(&report.evidence, "retries", retries);
     report_close(&report);
 }
 
@@ -149,7 +119,7 @@ static CUresult wait_and_retry(struct call *call, CUresult error, attempt_functi
     call->result = error;
     if (!backoff.is_interrupted) {
         outlook_note_defeat(call);
-        report_defeat(call, error, waited_ns, retries);
+        call->waited_in_vain_ns = waited_ns;
     }
     return error;
 }

@@ -14,6 +14,7 @@
 #include "state/activity.h"
 #include "state/bookkeeping.h"
 #include "state/findings.h"
+#include "state/history.h"
 #include "trace/facts.h"
 #include "trace/names.h"
 #include "trace/store.h"
@@ -45,6 +46,12 @@ static void choose_route(enum function function)
     is_routed[function] = true;
 }
 
+static void note_start(const struct call *call)
+{
+    history_note_start(call);
+    facts_record_gpus();
+}
+
 /* From the first answer on, the driver's or a fix's. */
 static CUresult settle(struct call *call, ring_word *record)
 {
@@ -52,12 +59,13 @@ static CUresult settle(struct call *call, ring_word *record)
         fixes_on_failure(call);
     if (call->result == CUDA_SUCCESS) {
         books_note(call);
+        findings_note_success(call);
         if (function_table[call->function].flags & FUNCTION_QUEUES_WORK)
             activity_note(function_stream(call->function, call->args));
         if (call->family == FAMILY_cuGetProcAddress)
             swap_proc_address(call);
         else if (call->family == FAMILY_cuInit)
-            facts_record_gpus();
+            note_start(call);
         else if (names_watch(call->family))
             names_note_kernel(call);
     }

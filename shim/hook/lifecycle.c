@@ -12,6 +12,7 @@
 #include "hook/swap.h"
 #include "state/contexts.h"
 #include "state/findings.h"
+#include "state/history.h"
 #include "state/ledger.h"
 #include "trace/facts.h"
 #include "trace/prune.h"
@@ -52,6 +53,8 @@ static enum phase start(void)
     owner = getpid();
     facts_record_process(ring, stem);
     findings_start(ring);
+    history_start(ring);
+    ledger_start(ring->header);
     swap_start(ring);
     inject_start();
     fixes_start();

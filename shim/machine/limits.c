@@ -3,6 +3,8 @@
 
 #include "common/io.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -12,6 +14,15 @@ uint64_t limit_of(int resource)
     struct rlimit limit;
     return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY ? limit.rlim_cur
                                                                                : NO_LIMIT;
+}
+
+/* From the top, where the free ones are. */
+uint64_t count_spare_descriptors(uint64_t enough)
+{
+    uint64_t spare = 0;
+    for (int fd = (int)least(limit_of(RLIMIT_NOFILE), INT_MAX); fd-- > 0 && spare < enough;)
+        spare += fcntl(fd, F_GETFD) < 0;
+    return spare;
 }
 
 struct address_space address_space_read(void)

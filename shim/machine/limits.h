@@ -8,6 +8,9 @@
 /* The soft limit on an RLIMIT_ resource. */
 uint64_t limit_of(int resource);
 
+/* How many more descriptors could be opened, counting up to ENOUGH. */
+uint64_t count_spare_descriptors(uint64_t enough);
+
 struct address_space {
     uint64_t limit; /* ulimit -v, in bytes */
     uint64_t used;  /* 0 when there is no limit, or no /proc */

@@ -1,6 +1,12 @@
 /* Recognises platforms by the files that each is known to have. */
 #include "machine/platform.h"
 
+#include "common/io.h"
+#include "driver/objects.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -22,6 +28,45 @@ bool platform_is_jetson(void)
 bool platform_is_container(void)
 {
     return exists("/.dockerenv") || exists("/run/.containerenv") || exists("/.singularity.d");
+}
+
+static bool is_address_sanitizer(const struct object *object, void *unused)
+{
+    (void)unused;
+    return object_find_function(object, "__asan_init") != NULL;
+}
+
+bool platform_has_shadow_gap(void)
+{
+    static const char option[] = "protect_shadow_gap=";
+    const char *options = getenv("ASAN_OPTIONS");
+    const char *setting = options ? strstr(options, option) : NULL;
+    /* 0, false or no. */
+    bool is_open = setting && strspn(setting + strlen(option), "0fn") > 0;
+    return !is_open && objects_visit(is_address_sanitizer, NULL);
+}
+
+/* A container's nodes keep the host's numbers. */
+unsigned platform_count_gpu_nodes(void)
+{
+    unsigned count = 0;
+    for (int minor = 0; minor < MOST_DEVICES; minor++) {
+        char path[32];
+        snprintf(path, sizeof path, "/dev/nvidia%d", minor);
+        count += exists(path);
+    }
+    return count;
+}
+
+/* "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04  Release Build ..." */
+void platform_kernel_module(char *version, size_t size)
+{
+    char text[160];
+    io_read_start("/proc/driver/nvidia/version", text, sizeof text);
+    version[0] = '\0';
+    for (char *rest = text, *word; !version[0] && (word = strsep(&rest, " "));)
+        if (strchr(word, '.') && strspn(word, "0123456789.") == strlen(word))
+            snprintf(version, size, "%s", word);
 }
 
 bool folder_is_local(const char *folder)

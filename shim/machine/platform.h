@@ -7,6 +7,15 @@ bool platform_is_wsl(void);
 bool platform_is_jetson(void);
 bool platform_is_container(void);
 
+/* Whether AddressSanitizer is loaded, and not told to leave its shadow gap open. */
+bool platform_has_shadow_gap(void);
+
+/* How many of /dev/nvidia0 and its like there are. */
+unsigned platform_count_gpu_nodes(void);
+
+/* The version of NVIDIA's kernel module, or "". */
+void platform_kernel_module(char *version, size_t size);
+
 /* False on network and cluster file systems, where a mapped file stalls or faults with its server.
  */
 bool folder_is_local(const char *folder);

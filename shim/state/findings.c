@@ -2,6 +2,8 @@
 #include "state/findings.h"
 
 #include "common/say.h"
+#include "common/units.h"
+#include "machine/driver_log.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -9,12 +11,14 @@
 
 static pthread_mutex_t lock; /* held to add a finding; readers need only the published count */
 static const struct ring *store;
+static atomic_uint awaited; /* a bit for each enum recovery */
 static THREAD_LOCAL int news = -1;
 
 void findings_start(const struct ring *ring)
 {
     pthread_mutex_init(&lock, NULL);
     store = ring;
+    awaited = 0;
 }
 
 static struct ring_finding *find(const char *id, enum outcome outcome)
@@ -28,11 +32,48 @@ static struct ring_finding *find(const char *id, enum outcome outcome)
     return NULL;
 }
 
-static bool count_if_known(const char *id, enum outcome outcome)
+static enum recovery recovery_by(const struct call *call)
+{
+    return call->family == FAMILY_cuInit    ? RECOVERY_BY_START
+           : makes_context(call->family)    ? RECOVERY_BY_CONTEXT
+           : pins_host_memory(call->family) ? RECOVERY_BY_HOST_MEMORY
+                                            : RECOVERY_BY_DEVICE_MEMORY;
+}
+
+static void count(struct ring_finding *finding, const struct call *call)
+{
+    finding->count++;
+    finding->latest_ns = monotonic_ns();
+    if (finding->outcome != OUTCOME_UNREPAIRED)
+        return;
+    bool is_shortage = call->result == CUDA_ERROR_OUT_OF_MEMORY;
+    if (is_shortage)
+        finding->launches = ring_count_launches(store);
+    finding->recovery = (uint16_t)(is_shortage ? recovery_by(call) : RECOVERY_NONE);
+    if (is_shortage)
+        awaited |= 1U << finding->recovery;
+}
+
+void findings_note_success(const struct call *call)
+{
+    if (LIKELY(!awaited))
+        return;
+    enum recovery recovery = recovery_by(call);
+    if (!(awaited >> recovery & 1) ||
+        (recovery == RECOVERY_BY_DEVICE_MEMORY && call_request_size(call) == 0))
+        return;
+    awaited &= ~(1U << recovery);
+    for (uint32_t i = 0; i < store->header->finding_count; i++) {
+        uint16_t expected = (uint16_t)recovery;
+        atomic_compare_exchange_strong(&store->findings[i].recovery, &expected, RECOVERY_SEEN);
+    }
+}
+
+static bool count_if_known(const char *id, enum outcome outcome, const struct call *call)
 {
     struct ring_finding *finding = find(id, outcome);
     if (finding)
-        finding->count++;
+        count(finding, call);
     return finding != NULL;
 }
 
@@ -84,10 +125,13 @@ static void name_error(struct report *report, CUresult error, bool is_injected)
 static bool open_report(struct report *report, const char *id, enum fix fix,
                         const struct call *call, enum outcome outcome)
 {
-    if (count_if_known(id, outcome))
+    if (count_if_known(id, outcome, call))
         return false;
-    *report = (struct report){
-        .finding = {.count = 1, .function = call->function, .outcome = outcome}, .fix = fix};
+    *report = (struct report){.finding = {.first_ns = monotonic_ns(),
+                                          .function = call->function,
+                                          .outcome = (uint16_t)outcome},
+                              .fix = fix,
+                              .call = call};
     snprintf(report->finding.id, sizeof report->finding.id, "%s", id);
     report->evidence = TEXT_IN(report->finding.evidence);
 
@@ -119,9 +163,27 @@ bool report_failure(struct report *report, const char *id, const struct call *ca
     return open_report(report, id, FIX_NONE, call, OUTCOME_UNREPAIRED);
 }
 
+/* What any failure may have, whichever rule explains it. */
+static void add_circumstances(struct report *report)
+{
+    char words[200];
+    if (driver_log_find(report->call, words, sizeof words)) {
+        report_cause(report, " The driver says: \"%s\".", words);
+        json_put_string_member(&report->evidence, "driver_log", words);
+    }
+    uint64_t waited_ns = report->call->waited_in_vain_ns;
+    if (waited_ns > 0) {
+        report_cause(report, " cudafix waited %s, in vain.", describe_duration(waited_ns).text);
+        report_advice(report, " To wait longer, or never: CUDAFIX_WAIT=10m, or 0.");
+        json_put_unsigned_member(&report->evidence, "waited_ns", waited_ns);
+    }
+}
+
 void report_close(struct report *report)
 {
     struct ring_finding *finding = &report->finding;
+    if (finding->outcome == OUTCOME_UNREPAIRED && report->call->result != CUDA_SUCCESS)
+        add_circumstances(report);
     if (fix_table[report->fix].on_by_default)
         report_advice(report, " Turn off: CUDAFIX_FIXES=-%s", fix_table[report->fix].name);
     else if (fix_table[report->fix].selectable)
@@ -135,15 +197,18 @@ void report_close(struct report *report)
         memmove(finding->evidence, members + 1, strlen(members));
 
     pthread_mutex_lock(&lock);
-    uint32_t count = store->header->finding_count;
-    bool is_new = !count_if_known(finding->id, finding->outcome) && count < store->finding_capacity;
+    uint32_t index = store->header->finding_count;
+    bool is_new = !count_if_known(finding->id, finding->outcome, report->call) &&
+                  index < store->finding_capacity;
     if (is_new) {
-        memcpy(&store->findings[count], finding, sizeof *finding);
-        store->header->finding_count = count + 1;
+        memcpy(&store->findings[index], finding, sizeof *finding);
+        count(&store->findings[index], report->call);
+        store->header->finding_count = index + 1;
     }
     pthread_mutex_unlock(&lock);
 
     if (is_new) {
+        report_advice(report, "%s", report->aside);
         say_lines(finding->message, finding->advice);
         news = news > (int)finding->outcome ? news : (int)finding->outcome;
     }

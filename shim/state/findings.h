@@ -9,7 +9,9 @@
 struct report {
     struct ring_finding finding;
     struct text evidence; /* takes json_put_*_member */
+    char aside[320];      /* about other people's processes: printed after the advice, not stored */
     enum fix fix;
+    const struct call *call;
 };
 
 /* Stores findings in RING from now on. */
@@ -28,6 +30,9 @@ void report_cause(struct report *report, const char *format, ...) PRINTF_LIKE(2)
 void report_advice(struct report *report, const char *format, ...) PRINTF_LIKE(2);
 
 void report_close(struct report *report);
+
+/* After CALL has succeeded: it may show that the program has recovered from a shortage. */
+void findings_note_success(const struct call *call);
 
 /* Adds to the evidence of a repair that has been reported. */
 void findings_add_bytes_copied(enum fix fix, uint64_t bytes);

@@ -14,11 +14,17 @@ struct entry {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries;
+static struct ring_header *header;
 static uint64_t held[MOST_DEVICES][MEMORY_KIND_COUNT];
 
 /* uthash frees its table with the last entry, so a loop of one allocation and one free would build
  * it every time. This entry never leaves. */
 static struct entry anchor = {.allocation = {.key = HANDLE_KEY(0), .device = -1}};
+
+void ledger_start(struct ring_header *new_header)
+{
+    header = new_header;
+}
 
 uint64_t plain_footprint(uint64_t size)
 {
@@ -31,8 +37,14 @@ static void count(const struct allocation *allocation, int sign)
     uint64_t size = allocation->size;
     if (allocation->kind == MEMORY_PLAIN || allocation->kind == MEMORY_STAND_IN)
         size = plain_footprint(size);
-    if (is_known_device(allocation->device))
-        held[allocation->device][allocation->kind] += (uint64_t)sign * size;
+    if (!is_known_device(allocation->device))
+        return;
+    held[allocation->device][allocation->kind] += (uint64_t)sign * size;
+    uint64_t total =
+        header->held_bytes + (allocation->kind == MEMORY_MANAGED ? 0 : (uint64_t)sign * size);
+    atomic_store_explicit(&header->held_bytes, total, memory_order_relaxed);
+    if (total > header->peak_bytes)
+        header->peak_bytes = total;
 }
 
 static struct entry *find(uint64_t key)

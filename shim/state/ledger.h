@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/cuda_api.h"
-#include "common/schema.h"
+#include "common/ring.h"
 
 enum memory_kind {
     MEMORY_PLAIN,
@@ -26,6 +26,9 @@ struct allocation {
     enum memory_kind kind;
     enum function function; /* that made it */
 };
+
+/* Keeps what all devices hold in HEADER from now on. */
+void ledger_start(struct ring_header *header);
 
 /* Replaces an entry with the same key. */
 void ledger_add(const struct allocation *allocation);

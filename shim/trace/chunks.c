@@ -62,7 +62,7 @@ static void let_go(struct use *use)
 
 static uint64_t draw_ticket(bool is_in_a_hurry)
 {
-    if (drawn.next == drawn.end || !is_in_a_hurry) {
+    if (drawn.next == drawn.end) {
         uint64_t count =
             is_in_a_hurry && chunk_count >= SMALLEST_BATCHED_RING ? CHUNKS_PER_BATCH : 1;
         drawn.next = atomic_fetch_add(&tickets.next, count);

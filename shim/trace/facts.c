@@ -32,6 +32,7 @@ static const char *const listed_variables[] = {
     "XLA_PYTHON_CLIENT_ALLOCATOR",
     "__GLX_VENDOR_LIBRARY_NAME",
     "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "DISPLAY",
     "LD_PRELOAD",
     NULL,
 };
@@ -83,18 +84,9 @@ void facts_name_process(char stem[STEM_SIZE])
 
 static void put_private_member(struct text *text, const char *key, const char *value)
 {
-    const char *home = getenv("HOME");
-    size_t home_length = home ? strlen(home) : 0;
-    while (home_length > 0 && home[home_length - 1] == '/')
-        home_length--;
     char buffer[LONGEST_VALUE];
     struct text shortened = TEXT_IN(buffer);
-    while (*value) {
-        bool is_home = home_length > 0 && strncmp(value, home, home_length) == 0 &&
-                       strchr("/: ", value[home_length]);
-        text_put_bytes(&shortened, is_home ? "~" : value, 1);
-        value += is_home ? home_length : 1;
-    }
+    text_put_without_home(&shortened, value);
     json_put_string_member(text, key, text_string(&shortened));
 }
 
@@ -236,6 +228,8 @@ void facts_record_driver(void)
         return;
     int version = 0;
     PROBE(cuDriverGetVersion, &version);
+    char module[32];
+    platform_kernel_module(module, sizeof module);
     char real_path[PATH_MAX];
     const char *path = realpath(library_path(), real_path) ? real_path : library_path();
 
@@ -243,6 +237,8 @@ void facts_record_driver(void)
     text_put(&text, ",\"driver\":{");
     put_private_member(&text, "path", path);
     json_put_unsigned_member(&text, "cuda", (uint64_t)version);
+    if (module[0])
+        json_put_string_member(&text, "kernel_module", module);
     text_put(&text, "}");
     end_facts(&text);
 }

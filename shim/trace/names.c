@@ -6,9 +6,7 @@
 #include "trace/clock.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
 
 #define LONGEST_KERNEL_NAME 1024
 
@@ -91,12 +89,10 @@ void names_note_kernel(const struct call *call)
 
 uint8_t names_number_library(const void *address)
 {
-    struct object object;
-    if (!objects_find_holder(address, &object))
-        return 0;
-    const char *path = object.path[0] ? object.path : (const char *)getauxval(AT_EXECFN);
     char name[LIBRARY_NAME_SIZE];
-    snprintf(name, sizeof name, "%s", path ? basename(path) : "");
+    objects_name_holder(address, name, sizeof name);
+    if (!name[0])
+        return 0;
     pthread_mutex_lock(&lock);
     unsigned index = 0;
     while (index < library_count && strcmp(ring->libraries[index], name) != 0)

@@ -211,6 +211,15 @@ static bool is_first_answer(const struct call *call)
            !is_answered[device][attribute] && !atomic_exchange(&is_answered[device][attribute], 1);
 }
 
+/* A program may give up on reading this, with no call failing. */
+static bool is_first_low_reading(const struct call *call)
+{
+    static atomic_flag has_been_low = ATOMIC_FLAG_INIT;
+    return call->family == FAMILY_cuMemGetInfo && call->result == CUDA_SUCCESS &&
+           is_low_on_memory(call_output(call, 0), call_output(call, 1)) &&
+           !atomic_flag_test_and_set(&has_been_low);
+}
+
 static void pin(const ring_word *record, bool with_earlier_calls)
 {
     struct ring_chunk *chunk = chunk_holding(record);
@@ -262,7 +271,7 @@ void record_leave(ring_word *record, const struct call *call, bool is_evidence)
 
     if (is_first_failure(call) || is_evidence)
         pin(record, true);
-    else if (is_first_answer(call))
+    else if (is_first_answer(call) || is_first_low_reading(call))
         pin(record, false);
     if (settings.log == LOG_CALLS)
         log_call(record);

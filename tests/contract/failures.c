@@ -2,6 +2,7 @@
 #include "support/child.h"
 #include "support/gpu.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -65,6 +66,26 @@ CHILD_TEST(with_twelve_descriptors_there_is_no_device)
 {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){12, 12});
     EXPECT(cuInit(0), 100);
+    EXPECT(errno, EMFILE);
+}
+
+CHILD_TEST(an_empty_list_of_visible_devices_hides_them)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    EXPECT(cuInit(0), 100);
+}
+
+CHILD_TEST(a_device_that_is_listed_twice_is_invalid)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "0,0", 1);
+    EXPECT(cuInit(0), 101);
+}
+
+CHILD_TEST(ptx_from_the_future_is_refused)
+{
+    CUmodule module;
+    gpu_start();
+    EXPECT(cuModuleLoadData(&module, FUTURE_PTX), 222);
 }
 
 CHILD_TEST(with_twenty_four_descriptors_there_is_no_context)
@@ -73,6 +94,7 @@ CHILD_TEST(with_twenty_four_descriptors_there_is_no_context)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){24, 24});
     EXPECT(cuInit(0), 0);
     EXPECT(cuDevicePrimaryCtxRetain(&context, 0), 304);
+    EXPECT(errno, EMFILE);
 }
 
 static void find_driver_unusable(void)
@@ -158,6 +180,9 @@ int main(void)
         cmocka_unit_test(under_a_tight_address_limit_start_up_fails_until_it_is_raised),
         cmocka_unit_test(without_a_gl_context_the_gl_calls_fail_and_leave_no_context),
         cmocka_unit_test(with_twelve_descriptors_there_is_no_device),
+        cmocka_unit_test(an_empty_list_of_visible_devices_hides_them),
+        cmocka_unit_test(a_device_that_is_listed_twice_is_invalid),
+        cmocka_unit_test(ptx_from_the_future_is_refused),
         cmocka_unit_test(with_twenty_four_descriptors_there_is_no_context),
         cmocka_unit_test(a_child_forked_after_start_up_has_no_driver),
         cmocka_unit_test(a_full_card_has_no_room_for_a_context_until_its_holder_is_killed),

@@ -48,6 +48,19 @@ every_call_is_caught() {
     exited 7
 }
 
+@test "asan: explained without a wait, and silent once the gap is open" {
+    echo 'int cuInit(int); int main(void) { return cuInit(0); }' >start.c
+    "${CC:-cc}" -fsanitize="address${SANITIZERS:+,$SANITIZERS}" -o sanitized start.c "$BUILD/tests/sim/libcuda.so.1"
+    export SIM_PROFILE=low-addresses
+    shim ./sanitized
+    exited 2
+    found asan
+    traced '"attempts" not in calls[0]'
+    shim ASAN_OPTIONS=protect_shadow_gap=0 ./sanitized
+    exited 0
+    found
+}
+
 @test "a program without CUDA runs as it would, and leaves nothing" {
     shim CUDAFIX_WAIT=bad "$PYTHON" -c 'import ctypes, subprocess; subprocess.run("echo ok", shell=True)'
     printed ok

@@ -68,14 +68,15 @@ load ../support/helpers
 @test "a working pool on a full card is not abandoned" {
     shim "$STEPS" start async=70G async=20G async=1M
     printed "async 0 async 2 async 0"
-    said_nothing
+    found device-memory
     traced 'not any("fix" in c or "attempts" in c for c in calls)'
 }
 
 @test "a real pool's maxSize is neither lifted nor waited for" {
     shim "$STEPS" start new-pool=64M from-pool=64M from-pool=1M
     printed "from-pool 0 from-pool 2"
-    said_nothing
+    said "its maxSize"
+    traced '"attempts" not in calls[-1]'
     shim CUDAFIX_INJECT=cuMemAllocFromPoolAsync:error=801:when=2+ \
         "$STEPS" start new-pool=64M from-pool=32M from-pool=32M from-pool=2M
     printed "from-pool 0 from-pool 0 from-pool 2"

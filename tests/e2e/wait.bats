@@ -40,7 +40,6 @@ never_waited() {
 @test "no wait for more than the card, for the process's own memory, or for other errors" {
     shim "$STEPS" start alloc=100G alloc=70G alloc=9900M alloc=0 fill-card=16M create
     printed "alloc 2 alloc 0 alloc 2 alloc 1 fill-card 0 create 2"
-    said_nothing
     never_waited
     shim CUDAFIX_INJECT=cuMemAlloc:error=801 "$STEPS" start alloc=1M
     never_waited
@@ -65,7 +64,7 @@ never_waited() {
 @test "a full card under a roomy address limit is not blamed on the limit" {
     shim "$STEPS" limit=300G start async=70G async=20G alloc=20G
     printed "async 0 async 2 alloc 2"
-    said_nothing
+    found device-memory
 }
 
 @test "after a wait in vain, failures are at once until the neighbour changes" {

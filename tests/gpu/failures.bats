@@ -43,14 +43,6 @@ load ../support/helpers
     printed "import 0 verify 0"
 }
 
-@test "an address limit that nothing can repair is explained" {
-    shim "$STEPS" limit=8G init
-    traced '"address-space" in findings' '"wait" not in findings'
-    shim "$STEPS" limit=32G start alloc=24G
-    printed "alloc 2"
-    traced '"address-space" in findings' '"wait" not in findings'
-}
-
 @test "a context that ends leaves no stale block" {
     shim CUDAFIX_FIXES=pool-always "$STEPS" init create pool keep async=1M async=1M free-async detach \
         retain kernels async=1M compute free-async reset retain kernels async=1M compute

@@ -9,9 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define SLOTS 64
-
-static uint64_t private_slots[SLOTS][SIM_DEVICES];
+static uint64_t private_slots[CARD_SLOTS][SIM_DEVICES];
 static uint64_t (*slots)[SIM_DEVICES] = private_slots;
 static int own_slot;
 static int fd = -1;
@@ -34,7 +32,7 @@ void card_open(void)
     slots = mmap(NULL, sizeof private_slots, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     flock(fd, LOCK_EX);
     for (struct flock lock; lock = lock_of(own_slot), fcntl(fd, F_SETLK, &lock) != 0;)
-        if (++own_slot == SLOTS)
+        if (++own_slot == CARD_SLOTS)
             abort();
     for (int device = 0; device < SIM_DEVICES; device++)
         slots[own_slot][device] = 0;
@@ -44,7 +42,7 @@ void card_open(void)
 uint64_t card_free(int device)
 {
     uint64_t used = slots[own_slot][device];
-    for (int slot = 0; slot < SLOTS && fd >= 0; slot++) {
+    for (int slot = 0; slot < CARD_SLOTS && fd >= 0; slot++) {
         struct flock lock = lock_of(slot);
         if (slot != own_slot && slots[slot][device] > 0 && fcntl(fd, F_GETLK, &lock) == 0 &&
             lock.l_type != F_UNLCK)

@@ -1,6 +1,7 @@
 /* Contexts, and each thread's stack of them. */
 #include "sim.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -23,8 +24,12 @@ static CUresult start(CUcontext context, int device)
 {
     static uint64_t serial;
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= 32)
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= 32) {
+        errno = EMFILE;
         return CUDA_ERROR_OPERATING_SYSTEM;
+    }
+    if (has_profile("exclusive") && card_free(device) < CARD_SIZE)
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
     if (!card_take(device, CONTEXT_SIZE))
         return CUDA_ERROR_OUT_OF_MEMORY;
     context->device = device;

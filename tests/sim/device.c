@@ -1,6 +1,7 @@
 /* The lock, start-up and devices. */
 #include "sim.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -73,8 +74,19 @@ CUresult cuInit(unsigned flags)
     if (entered == CUDA_SUCCESS || is_forked)
         return entered;
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= 12)
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= 12) {
+        errno = EMFILE;
         return CUDA_ERROR_NO_DEVICE;
+    }
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && visible[0] != '0')
+        return CUDA_ERROR_NO_DEVICE;
+    if (visible && strcmp(visible, "0,0") == 0)
+        return CUDA_ERROR_INVALID_DEVICE;
+    void *low = (void *)(MIB * MIB);
+    if (has_profile("low-addresses") &&
+        mmap(low, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != low)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     if (!reserve_addresses(9216 * MIB))
         return CUDA_ERROR_OUT_OF_MEMORY;
     card_open();
@@ -112,6 +124,13 @@ CUresult cuDeviceGetName(char *name, int length, CUdevice device)
     TRY(check_device(device));
     snprintf(name, (size_t)length, "Simulated GPU");
     return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *bus, int length, CUdevice device)
+{
+    ENTER();
+    snprintf(bus, (size_t)length, "0000:%02x:00.0", (unsigned)device);
+    return check_device(device);
 }
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)

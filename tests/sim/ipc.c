@@ -45,7 +45,10 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *exported, CUdeviceptr address)
 {
     ENTER();
     struct memory *memory = memory_find(address);
-    REQUIRE(exported && memory && memory->kind == PLAIN);
+    REQUIRE(exported && memory);
+    if (memory->kind != PLAIN)
+        return FAIL(CUDA_ERROR_INVALID_VALUE,
+                    "Only memory from a malloc API function has a handle");
     if (!memory->shared_fd) {
         int fd = memfd_create("simulated device memory", MFD_CLOEXEC);
         if (fd < 0 || ftruncate(fd, (off_t)memory->size) != 0 || !save_contents(memory, fd) ||

@@ -53,6 +53,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     REQUIRE(module && image);
     if (!strstr(image, ".entry"))
         return CUDA_ERROR_INVALID_IMAGE;
+    if (strstr(image, ".version 99."))
+        return FAIL(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "No device code for ISA 90");
     *module = (CUmodule)image;
     return CUDA_SUCCESS;
 }

@@ -38,8 +38,14 @@ struct memory *memory_create(uint64_t size, enum memory_kind kind, int device, C
         card_give(device, charge);
         return NULL;
     }
+    return memory_enter((uintptr_t)base, size, kind, device, context);
+}
+
+struct memory *memory_enter(uint64_t base, uint64_t size, enum memory_kind kind, int device,
+                            CUcontext context)
+{
     struct memory *memory = malloc(sizeof *memory);
-    *memory = (struct memory){.base = (uintptr_t)base,
+    *memory = (struct memory){.base = base,
                               .size = size,
                               .kind = kind,
                               .device = device,
@@ -264,17 +270,4 @@ CUresult cuMemAdvise_v2(CUdeviceptr address, size_t size, CUmem_advise advice,
     REQUIRE(advice >= CU_MEM_ADVISE_SET_READ_MOSTLY);
     return hint(address, size,
                 location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : CU_DEVICE_CPU);
-}
-
-CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr wish,
-                             unsigned long long flags)
-{
-    ENTER();
-    REQUIRE(address && size % (2 * MIB) == 0 && (alignment & (alignment - 1)) == 0 && flags == 0);
-    void *base =
-        mmap((void *)wish, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    *address = (uintptr_t)base;
-    return CUDA_SUCCESS;
 }

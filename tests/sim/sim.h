@@ -3,7 +3,8 @@
  * Device memory is host memory. Work is queued, and runs as late as the rules allow: when something
  * waits for it, or one step for each query. So a missing dependency shows every time.
  *
- *   SIM_PROFILE   any of no-pools, two-devices, no-hints, mesa, nvidia-gl
+ *   SIM_PROFILE   any of no-pools, two-devices, no-hints, mesa, nvidia-gl, exclusive, and
+ *                 low-addresses, which needs some that AddressSanitizer's gap covers
  *   SIM_CARD      a file through which processes share the cards' capacity */
 #pragma once
 
@@ -19,6 +20,7 @@
 #define CARD_SIZE (81920 * MIB)
 #define CONTEXT_SIZE (520 * MIB)
 #define SIM_DEVICES 2
+#define CARD_SLOTS 64
 
 struct CUctx_st {
     int device;
@@ -125,12 +127,18 @@ bool card_take(int device, uint64_t size);
 void card_give(int device, uint64_t size);
 uint64_t card_free(int device);
 
+/* log.c */
+#define FAIL(error, reason) log_failure(__func__, #error, error, reason)
+CUresult log_failure(const char *function, const char *error, CUresult result, const char *reason);
+
 /* contexts.c */
 CUresult current_context(CUcontext *context);
 CUresult create_context(CUcontext *context, int device);
 
 /* memory.c */
 struct memory *memory_create(uint64_t size, enum memory_kind kind, int device, CUcontext context);
+struct memory *memory_enter(uint64_t base, uint64_t size, enum memory_kind kind, int device,
+                            CUcontext context);
 struct memory *memory_find(uint64_t address);
 void memory_destroy(struct memory *memory);
 void memory_end_context(CUcontext context);

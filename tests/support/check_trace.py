@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 CALL_KEYS = {"type", "fn", "tid", "args"}
-FINDING_KEYS = {"type", "id", "fn", "outcome", "count", "message", "advice", "evidence"}
+FINDING_KEYS = {"type", "id", "fn", "outcome", "count", "t_ns", "message", "advice", "evidence"}
 
 
 def parse_int(digits):

@@ -1,7 +1,7 @@
 # Chooses between the real driver and the simulated one. Needs BUILD, as an absolute path.
 
 # Nobody's own settings reach a test, a demonstration or a measurement.
-unset "${!CUDAFIX_@}" "${!SIM_@}"
+unset "${!CUDAFIX_@}" "${!SIM_@}" NO_COLOR
 PYTHON=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
 export PYTHON
 
@@ -10,6 +10,7 @@ has_gpu() {
 }
 
 use_simulated_driver() {
+    unset CUDA_VISIBLE_DEVICES
     export LD_LIBRARY_PATH=$BUILD/tests/sim${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 

@@ -92,3 +92,22 @@ traced() {
     file_count '*.jsonl' 1
     "$PYTHON" "$TESTS/support/check_trace.py" "$CUDAFIX_DIR"/*.jsonl "$@"
 }
+
+# found ID...: the trace has exactly these findings.
+found() {
+    traced "list(findings) == '$*'.split()"
+}
+
+# on_terminal COMMAND...: prints what it wrote to a terminal.
+on_terminal() {
+    "$PYTHON" -c 'import pty, sys; pty.spawn(sys.argv[1:])' "$@" </dev/null
+}
+
+# holds CONDITION...: the output is JSON, called it, for which each Python expression is true.
+holds() {
+    "$PYTHON" -c '
+import json, sys
+names = {"it": json.load(sys.stdin)}
+for condition in sys.argv[1:]:
+    assert eval(condition, names), condition' "$@" <<<"$output" || fail "in this JSON"
+}

@@ -1,6 +1,7 @@
 /* A client linked against the driver, which does what its arguments say: steps start alloc=1G free.
  * It prints "step result" for each, and goes on after a failure. */
 #include "common/units.h"
+#include "cudafix.h"
 #include "support/gpu.h"
 
 #include <dirent.h>
@@ -14,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -23,6 +25,7 @@ static const char *text;   /* after the step's = */
 static uint64_t number;    /* the same, where it is a size */
 static CUdeviceptr latest; /* allocation */
 static CUcontext context;
+static CUstream stream;
 static CUmemoryPool pool;
 static CUipcMemHandle handle;
 
@@ -78,6 +81,19 @@ static long open_to_peer(void)
     CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 1},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     return cuMemPoolSetAccess(pool, &access, 1);
+}
+
+static long map_virtual_memory(void)
+{
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUmemGenericAllocationHandle physical;
+    CUresult result = cuMemCreate(&physical, number, &properties, 0);
+    if (result != CUDA_SUCCESS)
+        return result;
+    MUST(cuMemAddressReserve(&latest, number, 0, 0, 0));
+    MUST(cuMemMap(latest, number, 0, physical, 0));
+    return cuMemRelease(physical);
 }
 
 static long transfer_handle(bool writes)
@@ -180,6 +196,14 @@ static long fork_child(void)
         exit(EXIT_SUCCESS);
     }
     return wait_for(child);
+}
+
+static long go_on_in_child(void)
+{
+    pid_t child = fork();
+    if (child != 0)
+        exit(wait_for(child) != 0);
+    return 0;
 }
 
 static long vfork_child(void)
@@ -293,6 +317,13 @@ static long do_driver_step(const char *step)
     STEP("free-mib", only_free_mib());
     STEP("function", cuModuleGetFunction(&kernels.hold, (CUmodule) "", text));
     STEP("rename", cuModuleGetFunction(&kernels.fill, (CUmodule)text, text));
+    STEP("pin", cuMemAllocHost_v2(&(void *){0}, number));
+    STEP("future-ptx", cuModuleLoadData(&(CUmodule){0}, FUTURE_PTX));
+    STEP("map", map_virtual_memory());
+    STEP("reading", (long)(free_memory() / MIB));
+    STEP("fault", (fill(16, 1, 0, NULL), 0));
+    STEP("check-elsewhere", (check(latest, 1, 0, stream = new_stream()), 0));
+    STEP("sync-elsewhere", cuStreamSynchronize(stream));
     STEP("launch-ex", launch_with_config());
     STEP("launches", launch_many());
     STEP("callback", call_with_callback());
@@ -308,8 +339,11 @@ static long do_step(const char *step)
     STEP("threads-at-once", run_threads(number, make_numbered_calls, 2000, true));
     STEP("flood-from-thread", run_threads(1, make_calls, number, false));
     STEP("calls-without-system-calls", call_without_system_calls());
+    STEP("mark", (cudafix_mark(text), 0));
     STEP("exec", execlp(text, text, NULL));
     STEP("fork", fork_child());
+    STEP("child-goes-on", go_on_in_child());
+    STEP("files", setrlimit(RLIMIT_NOFILE, &(struct rlimit){number, number}));
     STEP("vfork", vfork_child());
     STEP("limit", (limit_address_space(number), 0));
     STEP("save", transfer_handle(true));

@@ -1,0 +1,159 @@
+/* device-memory and pinned-memory: which memory ran out, and who has it. */
+#include "common/io.h"
+#include "common/units.h"
+#include "explain/explain.h"
+#include "machine/nvml.h"
+#include "state/findings.h"
+#include "state/pressure.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* The driver takes memory in steps, and keeps some for itself. */
+#define SLACK (64 * MIB)
+
+/* What a context, a module or a launch may take, whose size no argument gives. */
+#define UNSIZED_NEED GIB
+
+#define MOST_NAMED_USERS 3
+
+static void name_process(unsigned pid, char *name, size_t size)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%u/comm", pid);
+    io_read_start(path, name, size);
+    name[strcspn(name, "\n")] = '\0';
+}
+
+/* The names go to stderr and to a key of their own, which is all that redaction has to drop. */
+static void list_others(struct report *report, const struct nvml_reading *reading, bool has_own_pid)
+{
+    struct text aside = TEXT_IN(report->aside);
+    unsigned named = 0;
+    text_put(&report->evidence, ",\"processes\":[");
+    for (unsigned i = 0; i < reading->user_count && named < MOST_NAMED_USERS; i++) {
+        const struct card_user *user = &reading->users[i];
+        if (user->pid == (unsigned)getpid())
+            continue;
+        char name[24] = "";
+        if (has_own_pid)
+            name_process(user->pid, name, sizeof name);
+        text_put(&report->evidence, named > 0 ? ",{" : "{");
+        json_put_unsigned_member(&report->evidence, "pid", user->pid);
+        json_put_string_member(&report->evidence, "name", name);
+        json_put_unsigned_member(&report->evidence, "bytes", user->bytes);
+        text_put(&report->evidence, "}");
+        char item[96];
+        snprintf(item, sizeof item, "%s pid %u%s%s, %s",
+                 named++ > 0 ? ";" : " Holding most:", user->pid, name[0] ? " " : "", name,
+                 describe_size(user->bytes).text);
+        text_put(&aside, item);
+    }
+    text_put(&report->evidence, "]");
+    text_put(&aside, ".");
+    text_string(&aside);
+}
+
+/* True if other processes are known to hold some. In a container NVML's pids are the host's. */
+static bool describe_users(struct report *report, const struct nvml_reading *reading,
+                           bool has_context)
+{
+    unsigned count = 0;
+    uint64_t bytes = 0;
+    for (unsigned i = 0; i < reading->user_count; i++) {
+        bool is_own = reading->users[i].pid == (unsigned)getpid();
+        count += !is_own;
+        bytes += is_own ? 0 : reading->users[i].bytes;
+    }
+    bool has_own_pid = count < reading->user_count;
+    bool may_count_itself = has_context && !has_own_pid;
+    if (count <= may_count_itself) {
+        if (has_own_pid)
+            report_cause(report, " No other process computes on the card.");
+        return false;
+    }
+    report_cause(report, " %u %sprocess%s%s hold%s %s.", count, may_count_itself ? "" : "other ",
+                 count == 1 ? "" : "es", may_count_itself ? ", this one among them," : "",
+                 count == 1 ? "s" : "", describe_size(bytes).text);
+    if (!may_count_itself)
+        json_put_unsigned_member(&report->evidence, "held_by_others", bytes);
+    list_others(report, reading, has_own_pid);
+    return true;
+}
+
+static bool is_on_the_card(const struct call *call)
+{
+    return call->family != FAMILY_cuMemAllocManaged && call->family != FAMILY_cuMemAddressReserve;
+}
+
+bool explain_device_memory(const struct call *call)
+{
+    if (call->result != CUDA_ERROR_OUT_OF_MEMORY || !is_on_the_card(call))
+        return false;
+    struct card card;
+    struct nvml_reading reading;
+    int device = call_device(call);
+    bool has_context = card_read(&card) && card.device == device;
+    if (!has_context && (!nvml_read(device, &reading) || reading.total == 0))
+        return false;
+    if (!has_context)
+        card = (struct card){device, reading.total, reading.free, 0};
+    uint64_t asked = call_request_size(call);
+    if (saturating_sub(card.free, asked ? SLACK : UNSIZED_NEED) > asked)
+        return false;
+
+    struct report report;
+    if (!report_failure(&report, "device-memory", call))
+        return true;
+    if (asked > 0) {
+        report_cause(&report, "it asked for %s, and ", describe_size(asked).text);
+        json_put_unsigned_member(&report.evidence, "asked", asked);
+    }
+    report_cause(&report, "GPU %d has %s of %s free. This process has allocated %s.", device,
+                 describe_size(card.free).text, describe_size(card.total).text,
+                 describe_size(card.own).text);
+    json_put_unsigned_member(&report.evidence, "device", (uint64_t)device);
+    json_put_unsigned_member(&report.evidence, "free", card.free);
+    json_put_unsigned_member(&report.evidence, "total", card.total);
+    json_put_unsigned_member(&report.evidence, "held", card.own);
+    bool has_reading = !has_context || nvml_read(device, &reading);
+    bool has_neighbours = has_reading && describe_users(&report, &reading, has_context);
+    if (!has_reading)
+        report_cause(&report, " Contexts and other processes have the remaining %s.",
+                     describe_size(saturating_sub(card.total, card.free + card.own)).text);
+    report_advice(&report, "Unless the program copes with this, %s.",
+                  asked > card.total ? "ask for less: that is more than the card has"
+                  : has_neighbours   ? "use less memory or another GPU, or end the other processes"
+                                     : "use less memory: a smaller batch or model");
+    report_close(&report);
+    return true;
+}
+
+bool explain_pinned_memory(const struct call *call)
+{
+    if (call->result != CUDA_ERROR_OUT_OF_MEMORY || !pins_host_memory(call->family))
+        return false;
+    struct report report;
+    if (!report_failure(&report, "pinned-memory", call))
+        return true;
+    report_cause(&report, "it asked for %s of page-locked host memory, not of the card's.",
+                 describe_size(call->args[1]).text);
+    json_put_unsigned_member(&report.evidence, "asked", call->args[1]);
+    char meminfo[256];
+    io_read_start("/proc/meminfo", meminfo, sizeof meminfo);
+    const char *line = strstr(meminfo, "MemAvailable:");
+    if (line) {
+        uint64_t available = strtoull(line + strlen("MemAvailable:"), NULL, 10) * KIB;
+        report_cause(&report, " The host has %s available.", describe_size(available).text);
+        json_put_unsigned_member(&report.evidence, "available", available);
+    }
+    uint64_t limit = limit_of(RLIMIT_MEMLOCK);
+    if (limit != NO_LIMIT)
+        json_put_unsigned_member(&report.evidence, "locked_memory_limit", limit);
+    report_advice(&report, "Pin less (in PyTorch: pin_memory=False, or fewer loader workers), or "
+                           "give the host or the container more memory.");
+    report_close(&report);
+    return true;
+}

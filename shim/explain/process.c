@@ -1,0 +1,73 @@
+/* fork-after-init, open-files and asan: what about this process keeps the driver from starting. */
+#include "explain/explain.h"
+#include "machine/limits.h"
+#include "machine/platform.h"
+#include "state/findings.h"
+#include "state/history.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Measured on driver 580: starting it and one context takes 33. */
+#define ENOUGH_DESCRIPTORS 64
+
+bool explain_fork(const struct call *call)
+{
+    const struct starter *starter = history_starter();
+    if (call->result != CUDA_ERROR_NOT_INITIALIZED || starter->pid == 0 || starter->pid == getpid())
+        return false;
+    struct report report;
+    if (!report_failure(&report, "fork-after-init", call))
+        return true;
+    report_cause(&report,
+                 "this process was forked after %s had started CUDA in process %d, and the driver "
+                 "does not survive a fork.",
+                 starter->library[0] ? starter->library : "generated code", starter->pid);
+    report_advice(&report, "Start workers with exec (in Python: multiprocessing's \"spawn\" or "
+                           "\"forkserver\"), or fork before anything asks about the GPU.");
+    json_put_string_member(&report.evidence, "started_by", starter->library);
+    json_put_unsigned_member(&report.evidence, "parent_pid", (uint64_t)starter->pid);
+    report_close(&report);
+    return true;
+}
+
+/* errno alone may be left over from the program's own trouble. */
+bool explain_open_files(const struct call *call)
+{
+    if (call->error_number != EMFILE || call->is_injected || !is_grave(call->result))
+        return false;
+    uint64_t limit = limit_of(RLIMIT_NOFILE);
+    uint64_t spare = count_spare_descriptors(ENOUGH_DESCRIPTORS);
+    if (spare == ENOUGH_DESCRIPTORS)
+        return false;
+    struct report report;
+    if (!report_failure(&report, "open-files", call))
+        return true;
+    report_cause(&report,
+                 "the driver ran out of file descriptors: ulimit -n is %" PRIu64 ", and %" PRIu64
+                 " are open.",
+                 limit, limit - spare);
+    report_advice(&report, "Raise the limit (ulimit -n 4096; docker run --ulimit nofile=4096), or "
+                           "find what leaks descriptors. One GPU takes about 35.");
+    json_put_unsigned_member(&report.evidence, "limit", limit);
+    json_put_unsigned_member(&report.evidence, "open", limit - spare);
+    report_close(&report);
+    return true;
+}
+
+bool explain_asan(const struct call *call)
+{
+    if (call->result != CUDA_ERROR_OUT_OF_MEMORY || call->family != FAMILY_cuInit ||
+        call->is_injected || !platform_has_shadow_gap())
+        return false;
+    struct report report;
+    if (report_failure(&report, "asan", call)) {
+        report_cause(&report, "AddressSanitizer is loaded, and its shadow gap covers the addresses "
+                              "that the driver needs.");
+        report_advice(&report, "Run with ASAN_OPTIONS=protect_shadow_gap=0.");
+        report_close(&report);
+    }
+    return true;
+}

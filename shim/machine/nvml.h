@@ -1,0 +1,28 @@
+/* What NVIDIA's management library says about a card. It is loaded for one reading, after a
+ * failure, and unloaded again. */
+#pragma once
+
+#include "common/base.h"
+
+#define MOST_CARD_USERS 128
+
+enum { COMPUTE_PROHIBITED = 2, COMPUTE_EXCLUSIVE = 3 };
+enum { VIRTUAL_GPU = 2 };
+
+struct card_user {
+    unsigned pid;   /* as the host's kernel numbers it, also in a container */
+    uint64_t bytes; /* 0 where the driver does not tell */
+};
+
+/* What could not be read is 0. */
+struct nvml_reading {
+    uint64_t total;
+    uint64_t free;
+    int compute_mode;
+    int virtualization;
+    unsigned user_count;
+    struct card_user users[MOST_CARD_USERS]; /* largest first */
+};
+
+/* DEVICE is the driver's ordinal. False without NVML, or if it does not know the device. */
+bool nvml_read(int device, struct nvml_reading *reading);
