@@ -53,7 +53,7 @@ $(BUILD)/libcudafix.so: $(SHIM_OBJECTS) $(COMMON_OBJECTS)
 		-Wl,--gc-sections -o $@ $^ -Wl,--no-as-needed -ldl
 
 $(BUILD)/cudafix: $(CLI_OBJECTS) $(COMMON_OBJECTS)
-	$(call step,LD,$@) $(LINK) -Wl,--gc-sections -o $@ $^ $(JANSSON)
+	$(call step,LD,$@) $(LINK) -Wl,--gc-sections -o $@ $^ $(JANSSON) -ldl
 
 $(SHIM_OBJECTS) $(COMMON_OBJECTS): OWN_FLAGS := -fvisibility=hidden -ffunction-sections
 

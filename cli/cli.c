@@ -1,13 +1,17 @@
-/* Messages, memory and option errors for every verb. */
+/* Messages, memory, output and option errors for every verb. */
 #include "cli.h"
 
 #include "common/say.h"
+#include "common/text.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static _Noreturn void run_out_of_memory(void)
 {
@@ -52,6 +56,57 @@ void cli_warn(const char *format, ...)
     fflush(stdout);
     say_lines(message, NULL);
     free(message);
+}
+
+char *cli_printable(const char *text)
+{
+    size_t size = 4 * strlen(text) + 1;
+    struct text printable = {.data = cli_grow(NULL, 0, size), .capacity = size, .fd = -1};
+    text_put_printable(&printable, text);
+    text_string(&printable);
+    return printable.data;
+}
+
+void cli_put_styled(const char *text, enum style style)
+{
+    const char *refusal = getenv("NO_COLOR");
+    if (style != STYLE_PLAIN && !(refusal && *refusal) && isatty(STDOUT_FILENO))
+        printf("\033[%dm%s\033[0m", style, text);
+    else
+        fputs(text, stdout);
+}
+
+/* A device, a pipe or a link is written through: a rename would replace it. */
+bool output_open(struct output *output, const char *path)
+{
+    *output = (struct output){stdout, path, NULL};
+    if (strcmp(path, "-") == 0)
+        return true;
+    struct stat status;
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode))
+        output->partial = cli_format("%s.%d.part", path, (int)getpid());
+    output->stream = output->partial ? fopen(output->partial, "wxe") : fopen(path, "we");
+    if (output->stream)
+        return true;
+    cli_warn("cannot write %s: %s.", path, strerror(errno));
+    free(output->partial);
+    return false;
+}
+
+bool output_close(struct output *output, bool is_whole)
+{
+    if (output->stream == stdout)
+        return is_whole;
+    bool is_written = !ferror(output->stream);
+    is_written &= fclose(output->stream) == 0;
+    if (is_whole && is_written && output->partial)
+        is_written = rename(output->partial, output->path) == 0;
+    if (!is_written)
+        cli_warn("cannot write %s: %s.", output->path, strerror(errno));
+    if (output->partial)
+        unlink(output->partial);
+    free(output->partial);
+    return is_whole && is_written;
 }
 
 int cli_refuse_option(int option, char **argv)

@@ -14,7 +14,10 @@ static const struct {
     const char *summary;
 } verbs[] = {
     {"run", verb_run, "run a command under the shim"},
+    {"report", verb_report, "say what went wrong in a run, and why"},
     {"show", verb_show, "print the calls in a trace, one a line"},
+    {"export", verb_export, "write a trace for Perfetto"},
+    {"doctor", verb_doctor, "try this machine's driver, without and with the fixes"},
     {"fixes", verb_fixes, "list the fixes"},
     {"path", verb_path, "print the library's absolute path"},
 };
@@ -25,7 +28,7 @@ static int print_help(FILE *stream, int status)
           "Repairs, explains and records the CUDA driver calls of programs you cannot rebuild.\n\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
-        fprintf(stream, "  %-7s%s\n", verbs[i].name, verbs[i].summary);
+        fprintf(stream, "  %-16s%s\n", verbs[i].name, verbs[i].summary);
     fputs("\n'cudafix VERB --help' describes a verb; 'cudafix --version' names the release.\n",
           stream);
     return status;

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 char *find_library(void)
 {
@@ -24,6 +25,31 @@ char *find_library(void)
         cli_warn("libcudafix.so is neither in %s nor in ../lib from there.", folder);
     free(command);
     return library;
+}
+
+/* Last, so that a sanitizer or an allocator that must come first still does. */
+static bool add_preload(const char *library)
+{
+    if (strpbrk(library, " :")) {
+        cli_warn("LD_PRELOAD cannot name %s, whose path has a space or a colon. Move cudafix.",
+                 library);
+        return false;
+    }
+    const char *earlier = getenv("LD_PRELOAD");
+    earlier = earlier ? earlier : "";
+    char *list = cli_format("%s%s%s", earlier, *earlier ? ":" : "", library);
+    if (!strstr(earlier, library))
+        setenv("LD_PRELOAD", list, 1);
+    free(list);
+    return true;
+}
+
+bool preload_library(void)
+{
+    char *library = find_library();
+    bool is_preloaded = library && add_preload(library);
+    free(library);
+    return is_preloaded;
 }
 
 int verb_path(int argc, char **argv)

@@ -15,20 +15,35 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define LARGEST_RING_FILE (LARGEST_RING + 16 * MIB)
+#define CALL_OPENING "{\"type\":\"call\","
+#define READ_SIZE (128 * KIB)
 
 struct reading {
     const char *path;
-    bool is_quiet;
+    struct handlers handlers;
     size_t line_number;
     bool has_header;
     bool awaits_summary;
     uint64_t call_count;
 };
 
+struct input {
+    int fd;
+    int error;
+    char *start; /* of what has been read and not taken */
+    char *end;
+    char buffer[LONGEST_LINE + READ_SIZE + 1];
+};
+
 const char *member_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
+}
+
+bool member_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(member_text(object, key), text) == 0;
 }
 
 uint64_t member_number(const json_t *object, const char *key)
@@ -38,10 +53,22 @@ uint64_t member_number(const json_t *object, const char *key)
                                   : (uint64_t)json_integer_value(member);
 }
 
+uint64_t header_start(const json_t *header)
+{
+    struct tm parts = {0};
+    const char *fraction = strptime(member_text(header, "start"), "%Y-%m-%dT%H:%M:%S.", &parts);
+    return fraction ? (uint64_t)timegm(&parts) * SECOND + strtoull(fraction, NULL, 10) * 1000 : 0;
+}
+
+uint64_t wall_time(const json_t *header, uint64_t t_ns)
+{
+    return header_start(header) + saturating_sub(t_ns, member_number(header, "start_ns"));
+}
+
 /* Always false. */
 static bool object_to(const struct reading *reading, const char *trouble, const char *detail)
 {
-    if (reading->is_quiet)
+    if (reading->handlers.is_quiet)
         return false;
     if (reading->line_number > 0)
         cli_warn("%s:%zu: %s%s.", reading->path, reading->line_number, trouble, detail);
@@ -50,66 +77,76 @@ static bool object_to(const struct reading *reading, const char *trouble, const 
     return false;
 }
 
-/* Returns the ring's dump as a stream, or NULL with *TROUBLE set. */
-static FILE *dump_ring(const char *path, int fd, const char **trouble)
+const char *dump_ring_file(const char *path, int fd, int output, bool *is_live)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size > LARGEST_RING_FILE) {
-        *trouble = "larger than any ring, whose limit is 1 GiB";
-        return NULL;
-    }
+    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size > LARGEST_RING_FILE)
+        return "larger than any ring, whose limit is 1 GiB";
     size_t size = (size_t)status.st_size;
     void *base = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
-    if (base == MAP_FAILED) {
-        *trouble = strerror(errno);
-        return NULL;
-    }
+    if (base == MAP_FAILED)
+        return strerror(errno);
     struct ring ring;
-    *trouble = ring_view(&ring, base, size);
-    FILE *dump = *trouble ? NULL : tmpfile();
-    int error =
-        dump ? ring_dump(&ring, ring_is_live(path, fd, ring.header->pid), fileno(dump)) : errno;
-    munmap(base, size);
-    if (dump && !error) {
-        rewind(dump);
-        return dump;
+    const char *trouble = ring_view(&ring, base, size);
+    if (!trouble) {
+        *is_live = ring_is_live(path, fd, ring.header->pid);
+        int error = ring_dump(&ring, *is_live, output);
+        trouble = error ? strerror(error) : NULL;
     }
-    if (dump)
-        fclose(dump);
-    *trouble = *trouble ? *trouble : strerror(error);
-    return NULL;
+    munmap(base, size);
+    return trouble;
 }
 
-static FILE *open_lines(const struct reading *reading)
+/* Returns a descriptor, or -1 after objecting. */
+static int open_lines(const struct reading *reading)
 {
-    FILE *file = strcmp(reading->path, "-") == 0 ? fdopen(dup(STDIN_FILENO), "r")
-                                                 : fopen(reading->path, "re");
-    if (!file) {
+    int fd = strcmp(reading->path, "-") == 0 ? dup(STDIN_FILENO)
+                                             : open(reading->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
         object_to(reading, strerror(errno), "");
-        return NULL;
+        return -1;
     }
     char magic[sizeof RING_MAGIC];
-    if (pread(fileno(file), magic, sizeof magic, 0) != sizeof magic ||
+    if (pread(fd, magic, sizeof magic, 0) != sizeof magic ||
         memcmp(magic, RING_MAGIC, sizeof magic) != 0)
-        return file;
-    const char *trouble;
-    FILE *dump = dump_ring(reading->path, fileno(file), &trouble);
-    fclose(file);
-    if (!dump)
+        return fd;
+    bool is_live;
+    FILE *dump = tmpfile();
+    const char *trouble =
+        dump ? dump_ring_file(reading->path, fd, fileno(dump), &is_live) : strerror(errno);
+    close(fd);
+    fd = trouble ? -1 : dup(fileno(dump));
+    if (dump)
+        fclose(dump);
+    if (trouble)
         object_to(reading, trouble, "");
-    return dump;
+    else
+        lseek(fd, 0, SEEK_SET);
+    return fd;
 }
 
-/* Without its line end. A line past the limit is not read to its end. */
-static size_t read_line(FILE *file, char *line, bool *is_complete)
+/* Terminated, without its line end. A line past the limit is not read to its end. */
+static char *read_line(struct input *input, size_t *length, bool *is_complete)
 {
-    size_t length = 0;
-    int c = 0;
-    while (length <= LONGEST_LINE && (c = getc_unlocked(file)) != EOF && c != '\n')
-        line[length++] = (char)c;
-    line[length] = '\0';
-    *is_complete = c == '\n';
-    return length;
+    char *newline;
+    while (!(newline = memchr(input->start, '\n', (size_t)(input->end - input->start)))) {
+        size_t held = (size_t)(input->end - input->start);
+        if (held > LONGEST_LINE)
+            break;
+        input->start = memmove(input->buffer, input->start, held);
+        input->end = input->start + held;
+        ssize_t count = read(input->fd, input->end, READ_SIZE);
+        input->error = count < 0 ? errno : 0;
+        if (count <= 0)
+            break;
+        input->end += count;
+    }
+    char *line = input->start;
+    *is_complete = newline != NULL;
+    *length = (size_t)((newline ? newline : input->end) - line);
+    line[*length] = '\0';
+    input->start = line + *length + *is_complete;
+    return line;
 }
 
 static bool check_line(struct reading *reading, const char *type, const json_t *line)
@@ -147,8 +184,23 @@ static enum progress fail(const struct reading *reading, const char *trouble, co
     return FAIL;
 }
 
+static enum progress hand_over(struct reading *reading, json_t *line)
+{
+    const struct handlers *handlers = &reading->handlers;
+    const char *type = member_text(line, "type");
+    if (!check_line(reading, type, line))
+        return FAIL;
+    if (!handlers->unparsed_call || strcmp(type, "call") != 0)
+        return handlers->line(type, line, handlers->data) ? GO_ON : STOP;
+    char *text = json_dumps(line, JSON_COMPACT);
+    if (text)
+        handlers->unparsed_call(text, strlen(text), handlers->data);
+    free(text);
+    return GO_ON;
+}
+
 static enum progress take_line(struct reading *reading, const char *text, size_t length,
-                               bool is_complete, line_handler handle, void *data)
+                               bool is_complete)
 {
     if (length > LONGEST_LINE)
         return fail(reading, "the line is longer than the limit of 1 MiB", "");
@@ -159,6 +211,14 @@ static enum progress take_line(struct reading *reading, const char *text, size_t
     if (start + strspn(text + start, " \t\r") == length)
         return GO_ON;
 
+    length -= text[length - 1] == '\r';
+    if (reading->handlers.unparsed_call && reading->has_header && is_complete &&
+        strncmp(text, CALL_OPENING, strlen(CALL_OPENING)) == 0 && text[length - 1] == '}') {
+        reading->call_count++;
+        reading->handlers.unparsed_call(text, length, reading->handlers.data);
+        return GO_ON;
+    }
+
     json_error_t error;
     json_t *line = json_loadb(text + start, length - start, 0, &error);
     if (!line && !is_complete && reading->awaits_summary)
@@ -166,34 +226,32 @@ static enum progress take_line(struct reading *reading, const char *text, size_t
     if (!line)
         return fail(reading,
                     reading->has_header ? "not JSON: " : "not a cudafix trace: ", error.text);
-    const char *type = member_text(line, "type");
-    enum progress progress = !check_line(reading, type, line) ? FAIL
-                             : handle(type, line, data)       ? GO_ON
-                                                              : STOP;
+    enum progress progress = hand_over(reading, line);
     json_decref(line);
     return progress;
 }
 
-static bool read_lines(struct reading *reading, line_handler handle, void *data)
+static bool read_lines(struct reading *reading)
 {
-    static char text[LONGEST_LINE + 2];
-    FILE *file = open_lines(reading);
-    if (!file)
+    static struct input input;
+    input.fd = open_lines(reading);
+    input.start = input.end = input.buffer;
+    if (input.fd < 0)
         return false;
     enum progress progress = GO_ON;
     for (bool is_complete = true; is_complete && progress == GO_ON;) {
-        size_t length = read_line(file, text, &is_complete);
+        size_t length;
+        const char *text = read_line(&input, &length, &is_complete);
         reading->line_number++;
-        progress = take_line(reading, text, length, is_complete, handle, data);
+        progress = take_line(reading, text, length, is_complete);
     }
-    int error = ferror(file) ? errno : 0;
-    fclose(file);
+    close(input.fd);
 
     reading->line_number = 0;
     if (progress != GO_ON)
         return progress == STOP;
-    if (error)
-        return object_to(reading, strerror(error), "");
+    if (input.error)
+        return object_to(reading, strerror(input.error), "");
     if (!reading->has_header)
         return object_to(reading, "not a cudafix trace: it is empty", "");
     if (reading->awaits_summary)
@@ -201,9 +259,9 @@ static bool read_lines(struct reading *reading, line_handler handle, void *data)
     return true;
 }
 
-bool read_trace(const char *path, line_handler handle, void *data)
+bool read_trace(const char *path, struct handlers handlers)
 {
-    return read_lines(&(struct reading){.path = path}, handle, data);
+    return read_lines(&(struct reading){.path = path, .handlers = handlers});
 }
 
 static bool keep_first(const char *type, json_t *line, void *header)
@@ -216,6 +274,6 @@ static bool keep_first(const char *type, json_t *line, void *header)
 json_t *read_header(const char *path)
 {
     json_t *header = NULL;
-    read_lines(&(struct reading){.path = path, .is_quiet = true}, keep_first, &header);
+    read_trace(path, (struct handlers){.line = keep_first, .data = &header, .is_quiet = true});
     return header;
 }

@@ -1,9 +1,11 @@
-/* cudafix run: checks the settings, sets the environment and becomes the program. */
+/* cudafix run: checks the settings, sets the environment, runs the program and gives the verdict.
+ */
+#include "aftermath.h"
 #include "cli.h"
-
 #include "common/settings.h"
+#include "replay.h"
+#include "supervise.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,12 +17,15 @@
 
 static bool is_from_flag[SETTING_COUNT];
 static bool has_bad_setting;
+static char *replayed;
 
 static int print_help(void)
 {
     puts("Usage: cudafix run [FLAGS] [--] COMMAND [ARGUMENTS]\n\n"
-         "Runs COMMAND with libcudafix.so preloaded. A flag overrides its variable. The lists of\n"
-         "several --fixes or --inject flags add up.\n");
+         "Runs COMMAND with libcudafix.so preloaded, and gives a verdict if anything went wrong.\n"
+         "A flag overrides its variable. The lists of several --fixes or --inject flags add up.\n\n"
+         "  --replay TRACE\n"
+         "      inject the failures in TRACE; the fixes are then off unless --fixes is given");
     for (const struct setting *row = setting_table; row < setting_table + SETTING_COUNT; row++)
         printf("  --%s %s, %s\n      %s (default: %s)\n", row->flag, row->placeholder,
                row->variable, row->help, row->fallback);
@@ -56,35 +61,22 @@ static void set_from_flag(size_t index, const char *value)
 /* Returns -1 to go on, or else the exit status. */
 static int read_flags(int argc, char **argv)
 {
-    struct option options[SETTING_COUNT + 2] = {[SETTING_COUNT] = {"help", no_argument, NULL, 'h'}};
+    struct option options[SETTING_COUNT + 3] = {[SETTING_COUNT] = {"help", no_argument, NULL, 'h'},
+                                                {"replay", required_argument, NULL, 'r'}};
     for (int i = 0; i < SETTING_COUNT; i++)
         options[i] = (struct option){setting_table[i].flag, required_argument, NULL,
                                      FIRST_SETTING_OPTION + i};
     for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;) {
         if (option == 'h')
             return print_help();
-        if (option < FIRST_SETTING_OPTION)
+        if (option == 'r')
+            replayed = optarg;
+        else if (option < FIRST_SETTING_OPTION)
             return cli_refuse_option(option, argv);
-        set_from_flag((size_t)option - FIRST_SETTING_OPTION, optarg);
+        else
+            set_from_flag((size_t)option - FIRST_SETTING_OPTION, optarg);
     }
     return -1;
-}
-
-/* Last, so that a sanitizer or an allocator that must come first still does. */
-static bool add_preload(const char *library)
-{
-    if (strpbrk(library, " :")) {
-        cli_warn("LD_PRELOAD cannot name %s, whose path has a space or a colon. Move cudafix.",
-                 library);
-        return false;
-    }
-    const char *earlier = getenv("LD_PRELOAD");
-    earlier = earlier ? earlier : "";
-    char *list = cli_format("%s%s%s", earlier, *earlier ? ":" : "", library);
-    if (!strstr(earlier, library))
-        setenv("LD_PRELOAD", list, 1);
-    free(list);
-    return true;
 }
 
 static void name_run(void)
@@ -95,6 +87,24 @@ static void name_run(void)
                           (int)getpid());
     setenv(RUN_VARIABLE, id, 0);
     free(id);
+}
+
+static bool inject_replay(void)
+{
+    char *rules = replay_derive(replayed, MOST_FAULTS - settings.faults.count);
+    if (!rules)
+        return false;
+    const char *earlier = settings.faults.count > 0 ? getenv("CUDAFIX_INJECT") : "";
+    struct span given = span_of(earlier ? earlier : "");
+    char *all =
+        cli_format("%.*s%s%s", (int)given.length, given.start, given.length ? "," : "", rules);
+    setenv("CUDAFIX_INJECT", all, 1);
+    const char *fixes = getenv("CUDAFIX_FIXES");
+    if (!fixes || span_of(fixes).length == 0)
+        setenv("CUDAFIX_FIXES", "none", 1);
+    free(all);
+    free(rules);
+    return true;
 }
 
 int verb_run(int argc, char **argv)
@@ -109,18 +119,21 @@ int verb_run(int argc, char **argv)
         cli_warn("no command to run. Example: cudafix run python script.py");
         return EXIT_USAGE;
     }
-    char *library = find_library();
-    bool is_preloaded = library && add_preload(library);
-    free(library);
-    if (!is_preloaded)
+    if (replayed && !inject_replay())
+        return EXIT_USAGE;
+    if (!preload_library())
         return EXIT_CANNOT_START;
     /* Absolute, so that every process of the run uses the same folder wherever it goes. */
     if (settings.folder[0])
         setenv("CUDAFIX_DIR", settings.folder, 1);
     name_run();
 
-    execvp(argv[optind], argv + optind);
-    status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    cli_warn("cannot run '%s': %s.", argv[optind], strerror(errno));
-    return status;
+    struct timespec start;
+    clock_gettime(CLOCK_REALTIME, &start);
+    int ending;
+    status = supervise(argv + optind, &ending);
+    if (status != 0)
+        return status;
+    aftermath(getenv(RUN_VARIABLE), start.tv_sec, ending);
+    return end_likewise(ending);
 }

@@ -1,26 +1,30 @@
 /* cudafix show: a trace's calls, one a line, with the threads merged by time. */
+#include "calls.h"
 #include "cli.h"
-#include "common/text.h"
+#include "common/units.h"
 #include "reader.h"
 #include "sources.h"
 
+#include <fnmatch.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define LONGEST_SHOWN_LINE 4096
-
 struct shown_call {
     uint64_t tid;
     uint64_t time_ns;
     size_t position;
+    bool has_failed;
     char *text;
 };
 
-/* The process being read. */
+/* The flags, and the process being read. */
 struct process {
     bool wants_summary;
+    bool wants_failures;
+    const char *functions; /* each of these is a comma list, or NULL for all */
+    const char *threads;
     uint64_t start_ns;
     struct shown_call *calls;
     size_t call_count;
@@ -28,99 +32,30 @@ struct process {
 
 static int print_help(void)
 {
-    puts("Usage: cudafix show [--summary] [PATH...]\n\n"
+    puts("Usage: cudafix show [FLAGS] [PATH...]\n\n"
          "Prints the findings and the calls of each trace. A PATH is a trace, a ring of a dead or\n"
          "a live process, a folder, or - for standard input. Without one, the newest run.\n\n"
-         "  --summary   count the calls and errors of each function instead");
+         "  --function NAMES   only these: cuMemAlloc covers its versions, and 'cuMem*' is a "
+         "pattern\n"
+         "  --thread TIDS      only these threads\n"
+         "  --failed           only calls that the driver failed, or that never returned\n"
+         "  --summary          count the calls and errors of each function instead");
     return EXIT_SUCCESS;
 }
 
 /* Every text from a trace goes through here. Frees LINE. */
-static void print_line(char *line)
+static void print_styled(char *line, enum style style)
 {
-    char buffer[LONGEST_SHOWN_LINE];
-    struct text text = TEXT_IN(buffer);
-    text_put_printable(&text, line);
-    puts(text_string(&text));
+    char *printable = cli_printable(line);
+    cli_put_styled(printable, style);
+    putchar('\n');
+    free(printable);
     free(line);
 }
 
-static void put_value(struct text *text, const json_t *value)
+static void print_line(char *line)
 {
-    if (json_is_string(value)) {
-        text_put(text, json_string_value(value));
-    } else if (!value || json_is_null(value)) {
-        text_put(text, "?");
-    } else {
-        char *dumped = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(7));
-        text_put(text, dumped ? dumped : "?");
-        free(dumped);
-    }
-}
-
-static void put_seconds(struct text *text, int width, uint64_t nanos)
-{
-    char seconds[48];
-    snprintf(seconds, sizeof seconds, "%*" PRIu64 ".%06" PRIu64, width, nanos / SECOND,
-             nanos % SECOND / 1000);
-    text_put(text, seconds);
-}
-
-static void put_note(struct text *text, const json_t *call, const char *key, const char *label)
-{
-    const json_t *value = json_object_get(call, key);
-    if (!value)
-        return;
-    text_put(text, " (");
-    text_put(text, label);
-    if (!json_is_true(value))
-        put_value(text, value);
-    text_put(text, ")");
-}
-
-static char *describe_call(json_t *call, uint64_t start_ns)
-{
-    char buffer[LONGEST_SHOWN_LINE];
-    struct text text = TEXT_IN(buffer);
-    if (json_object_get(call, "t_ns"))
-        put_seconds(&text, 4, saturating_sub(member_number(call, "t_ns"), start_ns));
-    else
-        text_put(&text, "           ");
-    text_put(&text, " [");
-    text_put_unsigned(&text, member_number(call, "tid"));
-    text_put(&text, "] ");
-    if (json_object_get(call, "label")) {
-        text_put(&text, "--- ");
-        put_value(&text, json_object_get(call, "label"));
-        return cli_format("%s ---", text_string(&text));
-    }
-    put_value(&text, json_object_get(call, "fn"));
-    text_put(&text, "(");
-    const char *separator = "";
-    json_t *args = json_object_get(call, "args");
-    for (void *arg = json_object_iter(args); arg; arg = json_object_iter_next(args, arg)) {
-        text_put(&text, separator);
-        text_put(&text, json_object_iter_key(arg));
-        text_put(&text, "=");
-        put_value(&text, json_object_iter_value(arg));
-        separator = ", ";
-    }
-    text_put(&text, ") = ");
-    put_value(&text, json_object_get(call, "result"));
-    put_note(&text, call, "kernel", "kernel: ");
-    put_note(&text, call, "caller", "from ");
-    put_note(&text, call, "in_flight", "in flight");
-    put_note(&text, call, "driver_result", "driver: ");
-    put_note(&text, call, "injected", "injected");
-    put_note(&text, call, "fix", "fix: ");
-    if (member_number(call, "attempts") > 1)
-        put_note(&text, call, "attempts", "attempts: ");
-    if (json_object_get(call, "dur_ns")) {
-        text_put(&text, " <");
-        put_seconds(&text, 1, member_number(call, "dur_ns"));
-        text_put(&text, ">");
-    }
-    return cli_format("%s", text_string(&text));
+    print_styled(line, STYLE_PLAIN);
 }
 
 static int order_by(uint64_t a, uint64_t b, const struct shown_call *x, const struct shown_call *y)
@@ -155,21 +90,71 @@ static void print_calls(struct process *process)
             calls[i - 1].time_ns = calls[i].time_ns;
     qsort(calls, count, sizeof *calls, compare_times);
     for (size_t i = 0; i < count; i++)
-        print_line(calls[i].text);
+        print_styled(calls[i].text, calls[i].has_failed ? STYLE_BAD : STYLE_PLAIN);
     free(calls);
     process->calls = NULL;
     process->call_count = 0;
 }
 
-static void print_summary(json_t *summary, bool with_functions)
+static bool wants_function(const struct process *process, const char *symbol)
 {
-    json_t *functions = with_functions ? json_object_get(summary, "functions") : NULL;
+    if (!process->functions)
+        return true;
+    char *bare = cli_format("%.*s", (int)strcspn(symbol, "_"), symbol);
+    bool is_wanted = false;
+    struct span item;
+    for (struct span rest = span_of(process->functions); span_next(&rest, ',', &item);) {
+        char *pattern = cli_format("%.*s", SPAN_ARGS(item));
+        is_wanted |=
+            !fnmatch(pattern, symbol, FNM_CASEFOLD) || !fnmatch(pattern, bare, FNM_CASEFOLD);
+        free(pattern);
+    }
+    free(bare);
+    return is_wanted;
+}
+
+/* Returns -1 if LIST has something that is no number. */
+static int list_has(const char *list, uint64_t number)
+{
+    int has = 0;
+    struct span item;
+    for (struct span rest = span_of(list); span_next(&rest, ',', &item);) {
+        uint64_t listed;
+        if (!parse_count(item, &listed))
+            return -1;
+        has |= listed == number;
+    }
+    return has;
+}
+
+static void keep_if_wanted(struct process *process, json_t *call)
+{
+    int error = call_error(call, "result");
+    bool has_failed = error != 0 && !is_routine_error(member_text(call, "fn"), error);
+    if (!wants_function(process, member_text(call, "fn")) ||
+        (process->threads && !list_has(process->threads, member_number(call, "tid"))) ||
+        (process->wants_failures && !error && !call_driver_error(call) &&
+         !json_object_get(call, "in_flight")))
+        return;
+    size_t position = process->call_count++;
+    process->calls = cli_grow(process->calls, position, sizeof *process->calls);
+    process->calls[position] =
+        (struct shown_call){member_number(call, "tid"), member_number(call, "t_ns"), position,
+                            has_failed, call_describe(call, process->start_ns, false)};
+}
+
+static void print_summary(json_t *summary, const struct process *process)
+{
+    json_t *functions = process->wants_summary ? json_object_get(summary, "functions") : NULL;
     if (functions)
         printf("%12s %8s  function\n", "calls", "errors");
     for (void *row = json_object_iter(functions); row; row = json_object_iter_next(functions, row))
-        print_line(cli_format(
-            "%12" PRIu64 " %8" PRIu64 "  %s", member_number(json_object_iter_value(row), "calls"),
-            member_number(json_object_iter_value(row), "errors"), json_object_iter_key(row)));
+        if (wants_function(process, json_object_iter_key(row)) &&
+            (!process->wants_failures || member_number(json_object_iter_value(row), "errors") > 0))
+            print_line(cli_format("%12" PRIu64 " %8" PRIu64 "  %s",
+                                  member_number(json_object_iter_value(row), "calls"),
+                                  member_number(json_object_iter_value(row), "errors"),
+                                  json_object_iter_key(row)));
     if (member_number(summary, "unknown_entry_points") > 0)
         print_line(cli_format("# not traced, being newer than the shim's headers: %s",
                               member_text(summary, "unknown_names")));
@@ -185,11 +170,7 @@ static bool show_line(const char *type, json_t *line, void *data)
 {
     struct process *process = data;
     if ((strcmp(type, "call") == 0 || strcmp(type, "mark") == 0) && !process->wants_summary) {
-        size_t position = process->call_count++;
-        process->calls = cli_grow(process->calls, position, sizeof *process->calls);
-        process->calls[position] =
-            (struct shown_call){member_number(line, "tid"), member_number(line, "t_ns"), position,
-                                describe_call(line, process->start_ns)};
+        keep_if_wanted(process, line);
     } else if (strcmp(type, "header") == 0) {
         print_calls(process);
         process->start_ns = member_number(line, "start_ns");
@@ -202,7 +183,7 @@ static bool show_line(const char *type, json_t *line, void *data)
         print_line(cli_format("#   %s", member_text(line, "advice")));
     } else if (strcmp(type, "summary") == 0) {
         print_calls(process);
-        print_summary(line, process->wants_summary);
+        print_summary(line, process);
     }
     return !ferror(stdout);
 }
@@ -210,19 +191,36 @@ static bool show_line(const char *type, json_t *line, void *data)
 int verb_show(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"summary", no_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'}, {0}};
+        {"summary", no_argument, NULL, 's'},        {"failed", no_argument, NULL, 'e'},
+        {"function", required_argument, NULL, 'f'}, {"thread", required_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     struct process process = {0};
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'h')
             return print_help();
-        if (option != 's')
+        if (option == 's')
+            process.wants_summary = true;
+        else if (option == 'e')
+            process.wants_failures = true;
+        else if (option == 'f' && !process.functions)
+            process.functions = optarg;
+        else if (option == 't' && !process.threads)
+            process.threads = optarg;
+        else if (option == 'f' || option == 't')
+            return cli_refuse(
+                "give --function and --thread once each, with commas between values.");
+        else
             return cli_refuse_option(option, argv);
-        process.wants_summary = true;
     }
+    if (process.threads && list_has(process.threads, 0) < 0)
+        return cli_refuse("--thread: '%s' is not a list of thread numbers.", process.threads);
+    if (process.threads && process.wants_summary)
+        return cli_refuse("--summary has no counts for each thread; leave out --thread.");
     struct sources sources;
     bool is_whole = sources_find(&sources, argv + optind, argc - optind);
     for (size_t i = 0; i < sources.count; i++) {
-        is_whole &= read_trace(sources.paths[i], show_line, &process);
+        is_whole &=
+            read_trace(sources.paths[i], (struct handlers){.line = show_line, .data = &process});
         print_calls(&process);
     }
     sources_free(&sources);

@@ -46,16 +46,13 @@ static char *find_ring_of(const char *path)
     return NULL;
 }
 
-static bool add_folder(struct sources *sources, const char *folder)
+/* Returns how many files it saw, or -1. */
+static int list_folder(struct sources *sources, const char *folder)
 {
     struct dirent **entries;
     int count = scandir(folder, &entries, is_trace_name, compare_starts);
-    if (count < 0) {
-        cli_warn("no traces in %s: %s.", folder, strerror(errno));
-        return false;
-    }
-    if (count == 0)
-        cli_warn("no traces in %s.", folder);
+    if (count < 0)
+        return count;
     for (int i = 0; i < count; i++) {
         char *path = cli_format("%s/%s", folder, entries[i]->d_name);
         char *ring = find_ring_of(path);
@@ -67,7 +64,41 @@ static bool add_folder(struct sources *sources, const char *folder)
         free(entries[i]);
     }
     free(entries);
+    return count;
+}
+
+static bool add_folder(struct sources *sources, const char *folder)
+{
+    int count = list_folder(sources, folder);
+    if (count <= 0)
+        cli_warn("no traces in %s%s%s.", folder, count ? ": " : "", count ? strerror(errno) : "");
     return count > 0;
+}
+
+void sources_add_run(struct sources *sources, const char *folder, const char *run, time_t since)
+{
+    char earliest[32];
+    struct tm parts;
+    strftime(earliest, sizeof earliest, "-%Y%m%dT%H%M%S", gmtime_r(&since, &parts));
+    struct sources all = {0};
+    list_folder(&all, folder);
+    for (size_t i = 0; i < all.count; i++) {
+        const char *start = strrchr(all.paths[i], '-');
+        json_t *header = start && strcmp(start, earliest) >= 0 ? read_header(all.paths[i]) : NULL;
+        if (header && member_is(header, "run", run))
+            add(sources, cli_format("%s", all.paths[i]));
+        json_decref(header);
+    }
+    sources_free(&all);
+}
+
+bool source_is_file(const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        return true;
+    cli_warn("%s: this reads a trace twice, so it needs a file and not a pipe.", path);
+    return false;
 }
 
 static void keep_newest_run(struct sources *sources)
@@ -128,6 +159,20 @@ bool sources_find(struct sources *sources, char **paths, int path_count)
     }
     sources->count = kept;
     return has_all;
+}
+
+bool sources_include(const struct sources *sources, const char *output)
+{
+    struct stat written;
+    struct stat source;
+    for (size_t i = 0; i < sources->count && stat(output, &written) == 0; i++) {
+        if (stat(sources->paths[i], &source) == 0 && source.st_dev == written.st_dev &&
+            source.st_ino == written.st_ino) {
+            cli_warn("%s is one of the traces being read; write to another file.", output);
+            return true;
+        }
+    }
+    return false;
 }
 
 void sources_free(struct sources *sources)

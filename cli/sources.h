@@ -12,4 +12,13 @@ struct sources {
  * folder. A ring is preferred to its own earlier dump. False after saying what is missing. */
 bool sources_find(struct sources *sources, char **paths, int path_count);
 
+/* Adds the files in FOLDER of the processes of RUN that started at SINCE or later. Says nothing. */
+void sources_add_run(struct sources *sources, const char *folder, const char *run, time_t since);
+
+/* Whether PATH can be read twice, as a pipe cannot. Says so if not. */
+bool source_is_file(const char *path);
+
+/* Whether writing OUTPUT would replace one of them. Says so if it would. */
+bool sources_include(const struct sources *sources, const char *output);
+
 void sources_free(struct sources *sources);

@@ -1,6 +1,10 @@
-# The cudafix command.
+# The small verbs, show, and the reader under them.
 
 load ../support/helpers
+
+verbs() {
+    "$CUDAFIX" --help | awk '/^  [a-z]/ { print $1 }'
+}
 
 record() {
     shim "$STEPS" init gl alloc=1M alloc=0
@@ -8,54 +12,8 @@ record() {
     "$CUDAFIX" show trace.jsonl >expected
 }
 
-@test "run preloads the shim, with flags as settings" {
-    bare "$CUDAFIX" run --fixes none --fixes gl-context --inject cuInit:error=1:when=1 \
-        --dir=traces -- "$STEPS" init init gl
-    printed "init 1 init 0 gl 0"
-    traced 'header["settings"]["fixes"] == ["gl-context"]'
-}
-
-@test "run passes on input, the exit status and death by signal" {
-    bare "$CUDAFIX" run "$STEPS" exit=9
-    exited 9
-    bare "$CUDAFIX" run "$STEPS" raise=15
-    exited 143
-    [[ $(echo 1234 | "$CUDAFIX" run "$STEPS" load=/dev/stdin) == "load 1" ]]
-}
-
-@test "run adds to an existing preload" {
-    bare LD_PRELOAD="$PLUGINS/quota.so" ASAN_OPTIONS=verify_asan_link_order=0 \
-        "$CUDAFIX" run "$STEPS" start alloc=2G
-    printed "alloc 800"
-    traced
-}
-
-@test "run exits with 125, 126 and 127 as env does" {
-    run -127 "$CUDAFIX" run no-such-command
-    run -126 "$CUDAFIX" run "$PWD"
-    cp "$CUDAFIX" alone
-    run -125 ./alone run true
-    printed "libcudafix.so is neither in"
-}
-
-@test "run refuses each bad flag and setting with status 2, and runs nothing" {
-    for flag in fixes wait headroom keep ring dump log inject; do
-        bare "$CUDAFIX" run "--$flag" nonsense touch ran
-        exited 2
-        said "cudafix: --$flag: " nonsense
-    done
-    bare CUDAFIX_WIAT=1 "$CUDAFIX" run touch ran
-    said "CUDAFIX_WIAT: no such setting"
-    bare "$CUDAFIX" run --nonsense touch ran
-    said "no flag is called '--nonsense'"
-    bare "$CUDAFIX" run --wait
-    said "--wait needs a value"
-    run -2 "$CUDAFIX" run
-    [[ ! -e ran ]]
-}
-
 @test "help, version, fixes and path" {
-    for verb in run show fixes path; do
+    for verb in $(verbs); do
         bare "$CUDAFIX" "$verb" --help
         printed "Usage: cudafix $verb"
     done
@@ -74,6 +32,48 @@ record() {
         "(driver: CUDA_ERROR_OPERATING_SYSTEM) (fix: gl-context)" "# 4 calls, 0 dropped; exit 0"
     run "$CUDAFIX" show --summary trace.jsonl
     printed "2        1  cuMemAlloc_v2"
+}
+
+@test "show filters by function, thread and failure" {
+    shim "$STEPS" init gl alloc=1M alloc=0 async=1M threads-in-turn=1
+    listed() { "$CUDAFIX" show "$@" | grep -v '^#' | grep -o '] cu[A-Za-z]*' | cut -c3- | xargs; }
+    [[ $(listed --function cuMemAlloc) == "cuMemAlloc cuMemAlloc" ]]
+    [[ $(listed --function ' cumem*async, cuInit') == "cuInit cuMemAllocAsync" ]]
+    [[ $(listed --failed) == "cuGLCtxCreate cuMemAlloc cuDeviceGet cuDeviceGet" ]]
+    local thread
+    thread=$("$CUDAFIX" show --function cuDeviceGet | grep -om1 '\[[0-9]*]' | tr -d '[]')
+    [[ $(listed --thread "$thread" --failed) == "cuDeviceGet cuDeviceGet" ]]
+    [[ $("$CUDAFIX" show --summary --failed | grep -c '^ .*  cu') == 2 ]]
+    run -2 "$CUDAFIX" show --thread main
+    run -2 "$CUDAFIX" show --thread 1 --summary
+}
+
+@test "colour only on a terminal, and not with NO_COLOR" {
+    record
+    for verb in show report; do
+        [[ $(on_terminal "$CUDAFIX" "$verb") == *$'\033['* ]]
+        [[ $(NO_COLOR=1 on_terminal "$CUDAFIX" "$verb") != *$'\033'* ]]
+        [[ $("$CUDAFIX" "$verb") != *$'\033'* ]]
+    done
+}
+
+@test "the man page and the completion know every verb and flag" {
+    completions() {
+        COMP_WORDS=(cudafix "$@") COMP_CWORD=$#
+        _cudafix
+        echo " ${COMPREPLY[*]} "
+    }
+    # shellcheck source=cli/cudafix.bash
+    source "$TESTS/../cli/cudafix.bash"
+    for verb in $(verbs); do
+        [[ $(completions "") == *" $verb "* ]]
+        grep -qx ".SS ${verb//-/\\\\-}.*" "$TESTS/../cli/cudafix.1"
+        for flag in $("$CUDAFIX" "$verb" --help | grep -oE '(^  |, |\[)--[a-z-]+' | grep -o -- '--.*'); do
+            [[ $(completions "$verb" --) == *" $flag "* ]] || fail "no completion for $verb $flag"
+            grep -qF -- "${flag//-/\\-}" "$TESTS/../cli/cudafix.1" || fail "no manual for $flag"
+        done
+    done
+    [[ $(PATH=$BUILD:$PATH completions run --fixes pool-al) == " pool-always " ]]
 }
 
 @test "show without a path takes the whole newest run, and a folder every trace" {

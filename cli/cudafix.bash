@@ -1,0 +1,53 @@
+# Bash completion for cudafix.
+
+_cudafix_offer() {
+    mapfile -t COMPREPLY < <(compgen "$@" -- "${COMP_WORDS[COMP_CWORD]}")
+}
+
+# Where the program's own words start in `cudafix run ...`, if they have.
+_cudafix_program_at() {
+    local at=2
+    while ((at <= COMP_CWORD)) && [[ ${COMP_WORDS[at]} == -* ]]; do
+        if [[ ${COMP_WORDS[at]} == -- ]]; then
+            ((at += 1))
+            break
+        fi
+        [[ ${COMP_WORDS[at + 1]-} != = ]] || ((at += 1))
+        ((at += 2))
+    done
+    ((at > COMP_CWORD)) || echo "$at"
+}
+
+_cudafix() {
+    local verb=${COMP_WORDS[1]-} flags='' at
+    local settings='--fixes --wait --headroom --dir --keep --ring --dump --log --inject'
+    COMPREPLY=()
+    if ((COMP_CWORD == 1)); then
+        _cudafix_offer -W 'run report show export doctor fixes path container-args --help --version'
+        return
+    fi
+    if [[ $verb == run ]] && at=$(_cudafix_program_at) && [[ -n $at ]]; then
+        ((at < COMP_CWORD)) || _cudafix_offer -c
+        return
+    fi
+    case $verb in
+    run) flags="$settings --replay" ;;
+    report) flags='--format --bundle' ;;
+    show) flags='--function --thread --failed --summary' ;;
+    export) flags='--output' ;;
+    doctor) flags='--format --timeout' ;;
+    container-args) flags="$settings --runtime --preload" ;;
+    esac
+    case $verb,${COMP_WORDS[COMP_CWORD - 1]} in
+    *,--fixes) _cudafix_offer -W "none $("${COMP_WORDS[0]}" fixes | cut -d' ' -f1)" ;;
+    *,--inject) _cudafix_offer -W 'vgpu wsl2-ipc headless-gl' ;;
+    *,--dump) _cudafix_offer -W 'always problem never' ;;
+    *,--log) _cudafix_offer -W 'quiet normal calls' ;;
+    *,--runtime) _cudafix_offer -W 'docker podman apptainer' ;;
+    report,--format) _cudafix_offer -W 'text markdown json' ;;
+    doctor,--format) _cudafix_offer -W 'text json' ;;
+    *) [[ ${COMP_WORDS[COMP_CWORD]} != -* ]] || _cudafix_offer -W "$flags --help" ;;
+    esac
+}
+
+complete -o default -F _cudafix cudafix

@@ -1,0 +1,9 @@
+/* Turns someone's trace into injection rules. Every character of a rule is this program's own: a
+ * function is looked up in our table, and the rest are numbers. */
+#pragma once
+
+#include "common/base.h"
+
+/* At most ROOM rules, as CUDAFIX_INJECT takes them, for the process that failed first in the file
+ * or folder PATH. It prints them. To be freed; NULL after saying why there are none. */
+char *replay_derive(char *path, size_t room);

@@ -1,0 +1,57 @@
+# cudafix doctor.
+
+load ../support/helpers
+
+# diagnosed EXIT_STATUS 'STATUS, ...' [VARIABLE=VALUE...]: the probes in their order.
+diagnosed() {
+    bare TMPDIR="$PWD" DISPLAY= "${@:3}" "$CUDAFIX" doctor --format json
+    exited "$1"
+    holds "[p['status'] for p in it['probes']] == '$2'.split(', ')" "it['usable'] == ($1 == 0)"
+}
+
+@test "a healthy machine, which is left as it was" {
+    diagnosed 0 "works, works, works, works, works, works, works, works, repaired"
+    said_nothing
+    [[ $(ls) != *cudafix* && ! -e traces ]]
+}
+
+@test "what the fixes repair and what they cannot, with the findings" {
+    diagnosed 0 "works, works, works, works, repaired, fails, fails, fails, repaired" \
+        CUDAFIX_INJECT=vgpu,wsl2-ipc CUDAFIX_WAIT=0
+    holds '"801" in it["probes"][4]["without_fixes"]["detail"]' \
+        'it["probes"][5]["with_fixes"]["findings"][0]["id"] == "no-vmm"'
+    diagnosed 0 "works, works, works, works, fails, fails, fails, works, repaired" \
+        LD_LIBRARY_PATH="$BUILD/tests/sim-418" CUDAFIX_INJECT=cuIpcGetMemHandle:error=801
+}
+
+@test "GL under Mesa carries a buffer" {
+    needs_gl
+    bare SIM_PROFILE=mesa "$CUDAFIX" doctor
+    printed "repaired: a buffer of llvmpipe" "[gl-interop]" "CUDA is usable."
+}
+
+@test "hidden devices, and no driver at all" {
+    local rest="not tried, not tried, not tried, not tried, not tried, not tried, not tried"
+    diagnosed 1 "works, fails, $rest" CUDA_VISIBLE_DEVICES=
+    holds 'it["probes"][1]["with_fixes"]["findings"][0]["id"] == "no-device"'
+    bare LD_LIBRARY_PATH= "$PROGRAMS/lookups" handle
+    ((status != 0)) || skip "this machine has a libcuda.so.1"
+    diagnosed 1 "fails, not tried, $rest" LD_LIBRARY_PATH=
+}
+
+@test "a probe that hangs or crashes is ended and named" {
+    for pair in "hangs for (;;) pause();" "crashes raise(SIGKILL);"; do
+        printf '#include <signal.h>\n#include <unistd.h>\nvoid cuDriverGetVersion(void) { %s }' "${pair#* }" |
+            "${CC:-cc}" -shared -fPIC -x c -Wl,-soname,libcuda.so.1 -o libcuda.so.1 -
+        bare LD_LIBRARY_PATH="$PWD" "$CUDAFIX" doctor --timeout 1s
+        exited 1
+        printed "${pair%% *}:" "CUDA is not usable."
+    done
+}
+
+@test "bad flags and settings are refused" {
+    run -2 "$CUDAFIX" doctor --timeout soon
+    run -2 "$CUDAFIX" doctor --format markdown
+    run -2 "$CUDAFIX" doctor python
+    run -2 env CUDAFIX_WAIT=soon "$CUDAFIX" doctor
+}

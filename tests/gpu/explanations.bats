@@ -1,0 +1,81 @@
+# Real failures that need the toolkit or a framework, replay, and doctor. e2e/causes.bats has the rest.
+
+load ../support/helpers
+
+# compile NVCC_FLAGS...
+compile() {
+    command -v nvcc >/dev/null || skip "nvcc is not installed"
+    nvcc "$@" -o program "$BATS_TEST_DIRNAME/programs/runtime_sum.cu"
+}
+
+@test "a stub in the driver's place" {
+    compile -arch=native
+    ln -s "$(dirname "$(command -v nvcc)")/../lib64/stubs/libcuda.so" libcuda.so.1
+    shim LD_LIBRARY_PATH="$PWD" ./program
+    failed
+    found driver-library
+    said "stubs/libcuda.so is a stub"
+}
+
+@test "a binary for another GPU, and its replay on one for this" {
+    local other=75
+    [[ $(nvidia-smi --query-gpu=compute_cap --format=csv,noheader) != 7.* ]] || other=90
+    compile -gencode "arch=compute_$other,code=sm_$other"
+    shim ./program
+    failed
+    found no-kernel-image
+    mv traces theirs
+    compile -arch=native
+    ./program
+    run ! "$CUDAFIX" run --replay theirs ./program
+    found no-kernel-image
+}
+
+@test "AddressSanitizer's shadow gap" {
+    compile -arch=native -Xcompiler -fsanitize=address
+    shim ./program
+    found asan
+    shim ASAN_OPTIONS=protect_shadow_gap=0:detect_leaks=0 ./program
+    exited 0
+}
+
+@test "PyTorch: a fork, a full card, and a bad index" {
+    needs_module torch
+    local start='import os, torch; x = torch.ones(8, device="cuda")'
+    bare "$CUDAFIX" run "$PYTHON" -c "$start; torch.empty(1 << 40, device='cuda')"
+    [[ ${stderr#*Traceback} == *"verdict: "*"[device-memory]"* ]] || fail "no verdict"
+    bare "$CUDAFIX" run "$PYTHON" -c "$start; print(x[torch.tensor([99], device='cuda')])"
+    [[ ${stderr#*Traceback} == *"[kernel-fault]"*index* ]] || fail "no verdict"
+    bare "$CUDAFIX" run "$PYTHON" -c 'import os, torch; torch.cuda.is_available()
+if os.fork() == 0: torch.cuda._is_in_bad_fork = lambda: False; torch.ones(1, device="cuda")
+os.wait()'
+    said "[fork-after-init]" "after libcudart"
+}
+
+@test "PyTorch's failure under ulimit -v replays without the limit, in the same call" {
+    needs_module torch
+    local program=(env PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync "$PYTHON" -c 'import torch; torch.ones(1, device="cuda")')
+    run ! bash -c 'ulimit -v 67108864 && exec "$@"' - "$CUDAFIX" run --fixes none "${program[@]}"
+    found address-space
+    "$CUDAFIX" report --bundle bundle.jsonl
+    rm -r traces
+    "${program[@]}"
+    run ! "$CUDAFIX" run --replay bundle.jsonl "${program[@]}"
+    failures() { "$CUDAFIX" show --failed "$1" | grep -o '] cu[A-Za-z]*.* = CUDA_ERROR_OUT[A-Z_]*' | sed 's/(.*)//'; }
+    [[ -n $(failures traces) && $(failures traces) == "$(failures bundle.jsonl)" ]]
+}
+
+@test "asking NVML leaves no descriptor or thread behind" {
+    local steps=("$STEPS" start alloc=900G entries=/proc/self/fd entries=/proc/self/task)
+    bare "${steps[@]}"
+    local expected=$output
+    shim "${steps[@]}"
+    said "No other process computes on the card"
+    [[ $output == "$expected" ]] || fail "without the shim: $expected"
+}
+
+@test "doctor finds a healthy GPU usable" {
+    bare "$CUDAFIX" doctor --format json
+    exited 0
+    holds '[p["status"] for p in it["probes"]] == ["works"] * 8 + ["repaired"]'
+}
