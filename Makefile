@@ -2,6 +2,7 @@
 # make demo       the three failures, without and with the shim
 # make test       everything that needs no GPU; SANITIZE=address,undefined for a sanitized run
 # make test-gpu   everything that needs one
+# make fuzz       the readers under libFuzzer, briefly
 # make bench      what the shim costs
 # make lint       formatting, static analysis and the layers of shim/
 #

@@ -64,6 +64,7 @@ find_cuda() {
 }
 
 install_debs() {
+    ((EUID == 0)) || fail "as root, install: $*"
     echo "deps: installing $* with apt-get"
     apt-get -qq update
     DEBIAN_FRONTEND=noninteractive apt-get -qq install -y "$@" >/dev/null
@@ -98,14 +99,15 @@ test)
     ((${#missing[@]} == 0)) || unpack_debs "${missing[@]}"
     find_gl
     ;;
+fuzz)
+    [[ -e $(clang -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(uname -m).a ]] ||
+        install_debs clang libclang-rt-dev
+    ;;
 lint)
     for tool in clang-format clang-tidy shellcheck; do
         command -v "$tool" >/dev/null || missing+=("$tool")
     done
-    if ((${#missing[@]} > 0)); then
-        ((EUID == 0)) || fail "as root, install: ${missing[*]}"
-        install_debs "${missing[@]}"
-    fi
+    ((${#missing[@]} == 0)) || install_debs "${missing[@]}"
     install_wheels requirements-lint.txt python
     ;;
 *) fail "unknown goal '$goal': expected build, test or lint" ;;

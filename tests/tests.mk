@@ -22,7 +22,7 @@ FOR_SIMULATED_DRIVER := $(UNIT_TESTS) $(T)/sim-418/libcuda.so.1 $(T)/forwarder/l
 
 GL_PROGRAMS := $(addprefix $(T)/gl/,buffers images scenes frames window.so)
 
-.PHONY: demo test test-gpu bench test-programs gl-programs
+.PHONY: demo test test-gpu fuzz run-fuzzers bench test-programs gl-programs
 RUN_TESTS = PATH="$$PATH:$(abspath $(DEPS)/root/usr/bin)" tests/run.sh $(BUILD)
 
 demo: all $(DEMO)
@@ -36,7 +36,19 @@ test: test-programs
 test-gpu: all $(FOR_ANY_DRIVER) gl-programs
 	@$(RUN_TESTS) real
 
-bench: all $(BENCHMARKS) $(EMPTY_PRELOAD) gl-programs
+FUZZERS := $(call programs,tests/fuzz/*.c)
+fuzz:
+	@scripts/deps.sh fuzz $(DEPS)
+	@$(MAKE) --no-print-directory -s run-fuzzers CC=clang BUILD=build/fuzz SANITIZE=fuzzer-no-link,address,undefined
+
+run-fuzzers: $(FUZZERS)
+	@tests/fuzz/run.sh $(BUILD)
+
+$(FUZZERS): $(COMMON_OBJECTS)
+$(T)/fuzz/trace: $(filter-out %/main.o,$(CLI_OBJECTS))
+$(FUZZERS): private LIBS = -fsanitize=fuzzer $(JANSSON)
+
+bench: all $(PROGRAMS)/steps $(BENCHMARKS) $(EMPTY_PRELOAD) gl-programs
 	@tests/bench/run.sh $(BUILD)
 
 # Only once the set-up has run is it known whether there are GL headers.

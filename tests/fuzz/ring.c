@@ -1,0 +1,50 @@
+/* The ring's reader. A ring is too large to mutate whole, so the input is a list of edits to the
+ * one that RING names: three bytes choose a place near something written, and one is put there. */
+#include "common/dump.h"
+#include "fuzz/fuzz.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#define LARGEST (2 * MIB)
+
+static uint8_t original[LARGEST];
+static uint8_t *edited;
+static size_t ring_size;
+static uint32_t places[LARGEST];
+static size_t place_count;
+static int nowhere;
+
+static void load(void)
+{
+    FILE *file = fopen(getenv("RING"), "re");
+    ring_size = fread(original, 1, LARGEST, file);
+    fclose(file);
+    edited = malloc(ring_size);
+    nowhere = open("/dev/null", O_WRONLY);
+    for (size_t at = 0; at < ring_size; at++)
+        if (memcmp(original + at / 8 * 8, &(uint64_t){0}, 8) != 0)
+            places[place_count++] = (uint32_t)at;
+    struct ring ring;
+    INSIST(ring_view(&ring, original, ring_size) == NULL);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!edited)
+        load();
+    memcpy(edited, original, ring_size);
+    for (; size >= 4; data += 4, size -= 4) {
+        /* Most places are in the tables of names; favour the header, and the records at the end. */
+        size_t choice = data[1] | data[2] << 8 | (data[0] & 3) << 16;
+        size_t index = data[0] & 4   ? choice % place_count
+                       : data[0] & 8 ? choice % 320
+                                     : place_count - 1 - choice % 4096;
+        edited[places[index]] = data[3];
+    }
+    struct ring ring;
+    if (!ring_view(&ring, edited, ring_size))
+        INSIST(ring_dump(&ring, false, nowhere) == 0);
+    return 0;
+}

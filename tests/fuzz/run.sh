@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs each fuzzer from a fixed seed: run.sh BUILD_FOLDER. FUZZ_SCALE multiplies the number of runs.
+set -euo pipefail
+
+build=$(realpath "$1")
+fixtures=$(dirname "$(realpath "$0")")/../fixtures
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+mkdir settings injection ring trace
+export RING=$scratch/stored.ring
+gzip -dc "$fixtures/format-1.ring.gz" >"$RING"
+cp "$fixtures/format-1.jsonl" trace
+printf '%s\n' 'none, pool,-wait' '"1.5 GiB"' 10% 500ms '~/a' problem | split -l1 - settings/
+printf '%s\n' 'vgpu,cuMemAlloc:error=OUT_OF_MEMORY:when=2..3:for=1s:above=1M' 'cuInit:error=2:when=1+' \
+    cuDeviceGetAttribute:attribute=115:value=0 | split -l1 - injection/
+
+for pair in "settings 20000" "injection 10000" "ring 10000" "trace 2000"; do
+    name=${pair% *}
+    runs=$((${pair#* } * ${FUZZ_SCALE:-1}))
+    "$build/tests/fuzz/$name" -seed=1 -runs="$runs" -timeout=20 -close_fd_mask=3 \
+        -artifact_prefix="$build/" "$name" 2>log || { tail -n 40 log && exit 1; }
+    echo "fuzz: $runs runs of $name"
+done
