@@ -1,6 +1,9 @@
 # make            build/libcudafix.so and build/cudafix
+# make install    under PREFIX (/usr/local) and DESTDIR; also make uninstall
+# make dist       tarballs and wheels for glibc 2.17, on x86-64 and aarch64, in build/dist
 # make demo       the three failures, without and with the shim
 # make test       everything that needs no GPU; SANITIZE=address,undefined for a sanitized run
+# make test-dist  the releases, other compilers, containers, and other programs under the shim
 # make test-gpu   everything that needs one
 # make fuzz       the readers under libFuzzer, briefly
 # make bench      what the shim costs
@@ -12,6 +15,7 @@ comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 DEPS ?= build/deps
 PYTHON ?= python3
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 export CC PYTHON CUDA_HOME
 CUDA_HOME ?= /usr/local/cuda
@@ -37,21 +41,21 @@ step = $(if $(V),,@printf '  %-4s %s\n' $(1) $(2);)
 
 GENERATED := $(addprefix $(BUILD)/generated/,functions.h routes.h wrappers.c schema.c)
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
-COMMON_OBJECTS := $(call objects,$(wildcard shim/common/*.c) generated/schema.c)
-SHIM_SOURCES := $(filter-out shim/common/%,$(wildcard shim/*/*.c shim/*/*/*.c))
+COMMON_OBJECTS := $(call objects,$(sort $(wildcard shim/common/*.c)) generated/schema.c)
+SHIM_SOURCES := $(filter-out shim/common/%,$(sort $(wildcard shim/*/*.c shim/*/*/*.c)))
 SHIM_OBJECTS := $(call objects,$(SHIM_SOURCES) shim/hook/jump_$(ARCH).S generated/wrappers.c)
-CLI_OBJECTS := $(call objects,$(wildcard cli/*.c))
+CLI_OBJECTS := $(call objects,$(sort $(wildcard cli/*.c)))
 
-.PHONY: all clean lint format
+.PHONY: all install uninstall dist clean lint format
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(BUILD)/libcudafix.so $(BUILD)/cudafix
 
 # -Bsymbolic makes a wrapper's address our own even where the program defines the name too.
-$(BUILD)/libcudafix.so: $(SHIM_OBJECTS) $(COMMON_OBJECTS)
+$(BUILD)/libcudafix.so: shim/hook/exports.map $(SHIM_OBJECTS) $(COMMON_OBJECTS)
 	$(call step,LD,$@) $(LINK) -shared -Wl,-soname,libcudafix.so,-Bsymbolic,-z,nodelete \
-		-Wl,--gc-sections -o $@ $^ -Wl,--no-as-needed -ldl
+		-Wl,--gc-sections,--version-script=$< -o $@ $(filter %.o,$^) -Wl,--no-as-needed -ldl
 
 $(BUILD)/cudafix: $(CLI_OBJECTS) $(COMMON_OBJECTS)
 	$(call step,LD,$@) $(LINK) -Wl,--gc-sections -o $@ $^ $(JANSSON) -ldl
@@ -86,6 +90,27 @@ $(BUILD)/generated/headers.i: shim/common/cuda_api.h $(wildcard scripts/wrappers
 
 $(DEPS)/build.done: scripts/requirements-build.txt scripts/requirements-cuda.txt
 	@scripts/deps.sh build $(DEPS) && touch $@
+
+# Each is MODE:FILE:PLACE.
+INSTALLED := 755:$(BUILD)/cudafix:bin/cudafix 755:$(BUILD)/libcudafix.so:lib/libcudafix.so \
+	644:include/cudafix.h:include/cudafix.h 644:cli/cudafix.1:share/man/man1/cudafix.1 \
+	644:cli/cudafix.bash:share/bash-completion/completions/cudafix \
+	644:LICENSE:share/doc/cudafix/LICENSE
+field = $(word $(1),$(subst :, ,$(2)))
+installed_path = "$(DESTDIR)$(PREFIX)/$(call field,3,$(1))"
+UPDATE_LOADER = if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ]; then ldconfig; fi
+
+install: all
+	@set -e; $(foreach row,$(INSTALLED), \
+		install -v -D -m $(call field,1,$(row)) $(call field,2,$(row)) $(call installed_path,$(row));)
+	@$(UPDATE_LOADER)
+
+uninstall:
+	@rm -fv $(foreach row,$(INSTALLED),$(call installed_path,$(row)))
+	@$(UPDATE_LOADER)
+
+dist:
+	@+scripts/dist.sh
 
 LINT_TOOLS := build/lint-tools
 $(LINT_TOOLS)/lint.done: scripts/requirements-lint.txt

@@ -20,6 +20,7 @@ int verb_export(int argc, char **argv);
 int verb_doctor(int argc, char **argv);
 int verb_fixes(int argc, char **argv);
 int verb_path(int argc, char **argv);
+int verb_container_args(int argc, char **argv);
 
 /* A line on stderr, with control characters escaped. */
 void cli_warn(const char *format, ...) PRINTF_LIKE(1);

@@ -1,6 +1,6 @@
 /* cudafix doctor: runs each probe under the shim, without and with the fixes. */
 #include "cli.h"
-#include "common/settings.h"
+#include "flags.h"
 #include "page.h"
 #include "probes.h"
 #include "verdict.h"
@@ -23,7 +23,6 @@ struct attempt {
 };
 
 static uint64_t limit_ns = 30 * SECOND;
-static bool has_bad_setting;
 
 static int print_help(void)
 {
@@ -36,12 +35,6 @@ static int print_help(void)
          "Exit status: 0 if CUDA is usable, which takes the first four; 1 if not; 2 for a bad "
          "flag.");
     return EXIT_SUCCESS;
-}
-
-static void report_setting(const char *variable, const char *complaint)
-{
-    has_bad_setting = true;
-    cli_warn("%s: %s.", variable, complaint);
 }
 
 /* In a group of its own, so that a probe's second process can be ended with it. */
@@ -226,8 +219,7 @@ int verb_doctor(int argc, char **argv)
     }
     if (optind < argc)
         return cli_refuse("'cudafix doctor' takes no program; that is 'cudafix run'.");
-    settings_load(&settings, report_setting);
-    if (has_bad_setting)
+    if (!flags_load_settings())
         return EXIT_USAGE;
     if (!preload_library())
         return EXIT_CANNOT_START;

@@ -20,6 +20,7 @@ static const struct {
     {"doctor", verb_doctor, "try this machine's driver, without and with the fixes"},
     {"fixes", verb_fixes, "list the fixes"},
     {"path", verb_path, "print the library's absolute path"},
+    {"container-args", verb_container_args, "print the flags that wrap an existing container"},
 };
 
 static int print_help(FILE *stream, int status)

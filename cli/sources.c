@@ -21,17 +21,20 @@ static void add(struct sources *sources, char *path)
 
 static int is_trace_name(const struct dirent *entry)
 {
-    return name_ends_with(entry->d_name, ".jsonl") || name_ends_with(entry->d_name, ".ring");
+    return entry->d_type != DT_FIFO &&
+           (name_ends_with(entry->d_name, ".jsonl") || name_ends_with(entry->d_name, ".ring"));
 }
 
 /* The start time is the last part of the name, and survives copying as a file's own time does not.
  */
-static int compare_starts(const struct dirent **a, const struct dirent **b)
+static int compare_starts(const void *left, const void *right)
 {
-    const char *a_start = strrchr((*a)->d_name, '-');
-    const char *b_start = strrchr((*b)->d_name, '-');
+    const char *a = *(char *const *)left;
+    const char *b = *(char *const *)right;
+    const char *a_start = strrchr(basename(a), '-');
+    const char *b_start = strrchr(basename(b), '-');
     int order = strcmp(a_start ? a_start : "", b_start ? b_start : "");
-    return order ? order : strcmp((*a)->d_name, (*b)->d_name);
+    return order ? order : strcmp(a, b);
 }
 
 /* The ring of which PATH is an earlier dump, or NULL. */
@@ -50,7 +53,7 @@ static char *find_ring_of(const char *path)
 static int list_folder(struct sources *sources, const char *folder)
 {
     struct dirent **entries;
-    int count = scandir(folder, &entries, is_trace_name, compare_starts);
+    int count = scandir(folder, &entries, is_trace_name, alphasort);
     if (count < 0)
         return count;
     for (int i = 0; i < count; i++) {
@@ -69,10 +72,18 @@ static int list_folder(struct sources *sources, const char *folder)
 
 static bool add_folder(struct sources *sources, const char *folder)
 {
-    int count = list_folder(sources, folder);
-    if (count <= 0)
-        cli_warn("no traces in %s%s%s.", folder, count ? ": " : "", count ? strerror(errno) : "");
-    return count > 0;
+    size_t first = sources->count;
+    char *inner = cli_format("%s/" CONTAINER_TRACES, folder);
+    list_folder(sources, inner);
+    free(inner);
+    bool is_listed = list_folder(sources, folder) >= 0;
+    if (sources->count == first) {
+        cli_warn("no traces in %s%s%s.", folder, is_listed ? "" : ": ",
+                 is_listed ? "" : strerror(errno));
+        return false;
+    }
+    qsort(sources->paths + first, sources->count - first, sizeof *sources->paths, compare_starts);
+    return true;
 }
 
 void sources_add_run(struct sources *sources, const char *folder, const char *run, time_t since)
@@ -84,7 +95,11 @@ void sources_add_run(struct sources *sources, const char *folder, const char *ru
     list_folder(&all, folder);
     for (size_t i = 0; i < all.count; i++) {
         const char *start = strrchr(all.paths[i], '-');
-        json_t *header = start && strcmp(start, earliest) >= 0 ? read_header(all.paths[i]) : NULL;
+        /* Either clock may be off: a file server's, or the program's under libfaketime. */
+        struct stat status;
+        bool is_recent = (start && strcmp(start, earliest) >= 0) ||
+                         (stat(all.paths[i], &status) == 0 && status.st_mtime + 1 >= since);
+        json_t *header = is_recent ? read_header(all.paths[i]) : NULL;
         if (header && member_is(header, "run", run))
             add(sources, cli_format("%s", all.paths[i]));
         json_decref(header);

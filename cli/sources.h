@@ -3,6 +3,9 @@
 
 #include "common/base.h"
 
+/* Under a trace folder: where containers write. It counts as part of that folder. */
+#define CONTAINER_TRACES "containers/traces"
+
 struct sources {
     char **paths;
     size_t count;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Sets up what a make target needs and this machine lacks: deps.sh build|test|lint FOLDER.
-# Everything is unpacked under FOLDER, without root, except the C and shell linters, Xvfb and Mesa.
+# Sets up what a make target needs and this machine lacks: deps.sh GOAL FOLDER. A build needs
+# no root: all of it is unpacked under FOLDER. Compilers, linters and servers are the system's.
 set -euo pipefail
 
 goal=$1
@@ -30,6 +30,7 @@ unpack_debs() {
     mkdir -p "$work/lists/partial" "$deps/root"
     local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"
         -o "APT::Sandbox::User=$(id -un)")
+    [[ -z ${DEBIAN_ARCH-} ]] || apt+=(-o "APT::Architecture=$DEBIAN_ARCH" -o "APT::Architectures=$DEBIAN_ARCH")
     (cd "$work" && "${apt[@]}" update 2>log && "${apt[@]}" download "$@" 2>log) ||
         fail "apt-get could not download $*: $(cat "$work/log")"
     for deb in "$work"/*.deb; do dpkg-deb -x "$deb" "$deps/root"; done
@@ -67,7 +68,7 @@ install_debs() {
     ((EUID == 0)) || fail "as root, install: $*"
     echo "deps: installing $* with apt-get"
     apt-get -qq update
-    DEBIAN_FRONTEND=noninteractive apt-get -qq install -y "$@" >/dev/null
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends "$@" >/dev/null
 }
 
 # An X server and Mesa do not run from a private folder. Without them the GL tests are skipped.
@@ -81,6 +82,26 @@ find_gl() {
     else
         echo "deps: for the GL tests, install as root: ${packages[*]}"
     fi
+}
+
+# install_conda FOLDER PACKAGE
+install_conda() {
+    [[ ! -e $deps/$1/done ]] || return 0
+    command -v micromamba >/dev/null || fail "install micromamba, which gets $2 from conda-forge"
+    echo "deps: installing $2 into $deps/$1"
+    rm -rf "${deps:?}/$1"
+    micromamba create --quiet --yes --prefix "$deps/$1" --channel conda-forge "$2"
+    touch "$deps/$1/done"
+}
+
+# install_absent PACKAGE...
+install_absent() {
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]} == 0)) || install_debs "${missing[@]}"
 }
 
 mkdir -p "$deps"
@@ -99,9 +120,29 @@ test)
     ((${#missing[@]} == 0)) || unpack_debs "${missing[@]}"
     find_gl
     ;;
-fuzz)
-    [[ -e $(clang -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(uname -m).a ]] ||
-        install_debs clang libclang-rt-dev
+fuzz) install_absent clang libclang-rt-dev ;;
+dist-x86_64 | dist-aarch64)
+    arch=${goal#dist-}
+    command -v "$arch-linux-gnu-gcc" >/dev/null || install_absent "gcc-${arch/_/-}-linux-gnu"
+    install_conda sysroot "sysroot_linux-${arch#x86_}=2.17"
+    [[ -d $deps/packing/wheel ]] || install_wheels requirements-dist.txt packing
+    ;;
+test-dist)
+    install_absent clang qemu-user-static podman runc debootstrap openmpi-bin git chromium \
+        default-jre-headless nodejs libjemalloc2 libfaketime python3-venv
+    install_absent "lib$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')-testsuite"
+    install_conda kubectl kubernetes-client
+    install_conda apptainer apptainer
+    if [[ ! -d $deps/cuda-12/include ]]; then
+        install_wheels requirements-cuda-12.txt cuda-12
+        cp -r "$deps"/cuda-12/nvidia/*/include "$deps/cuda-12"
+    fi
+    if [[ ! -e $deps/debian/done ]]; then
+        echo "deps: making a Debian root file system in $deps/debian"
+        rm -rf "$deps/debian" && mkdir "$deps/debian"
+        debootstrap --variant=minbase bookworm "$deps/debian/root" >"$deps/debian/log"
+        touch "$deps/debian/done"
+    fi
     ;;
 lint)
     for tool in clang-format clang-tidy shellcheck; do
@@ -110,5 +151,5 @@ lint)
     ((${#missing[@]} == 0)) || install_debs "${missing[@]}"
     install_wheels requirements-lint.txt python
     ;;
-*) fail "unknown goal '$goal': expected build, test or lint" ;;
+*) fail "unknown goal '$goal': see the Makefile" ;;
 esac

@@ -32,7 +32,7 @@ check "shellcheck, bats files" shellcheck --exclude=SC2030,SC2031,SC2034,SC2153,
 check ruff "$python" -m ruff check --quiet scripts tests
 check "ruff format" "$python" -m ruff format --check --quiet scripts tests
 check mypy "$python" -m mypy --strict --no-error-summary --cache-dir=build/mypy \
-    --ignore-missing-imports scripts/*.py scripts/wrappers/*.py
+    --ignore-missing-imports scripts/*.py scripts/*/*.py
 echo "lint: clang-tidy"
 tidy "$@" || status=1
 exit "$status"

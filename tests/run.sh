@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests and counts them: run.sh BUILD_FOLDER simulated|real [SANITIZERS].
+# Runs the tests and counts them: run.sh BUILD_FOLDER simulated|real|dist [SANITIZERS].
 set -uo pipefail
 
 BUILD=$(realpath "$1")
@@ -70,6 +70,8 @@ run_contract() {
         suite "contract/$(basename "$source" .c), $driver driver" \
             env SIM_CARD="$scratch/card" "$BUILD/tests/contract/$(basename "$source" .c)"
     done
+    suite "contract/lookup, under the shim" env LD_PRELOAD="$BUILD/libcudafix.so" CUDAFIX_DUMP=never \
+        "$BUILD/tests/contract/lookup"
     stand_in_suites "pool-always" CUDAFIX_FIXES=pool-always
     stand_in_suites "801 injected" "CUDAFIX_INJECT=$(printf '%s:error=801,' cuMemAllocAsync \
         cuMemAllocFromPoolAsync cuMemFreeAsync cuDeviceGetDefaultMemPool cuMemPoolCreate)"
@@ -126,6 +128,10 @@ export LSAN_OPTIONS=suppressions=$scratch/leaks:print_suppressions=0
 start_display "$scratch"
 if [[ $driver == real ]]; then
     run_with_gpu
+elif [[ $driver == dist ]]; then
+    # shellcheck source=tests/dist/suites.bash
+    source "$tests/dist/suites.bash"
+    run_dist
 elif [[ $SANITIZERS == thread ]]; then
     run_threaded
 else

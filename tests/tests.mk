@@ -15,14 +15,16 @@ EMPTY_PRELOAD := $(T)/bench/empty.so
 DEMO := $(SIM) $(PROGRAMS)/import $(PROGRAMS)/realm_way $(PLUGINS)/taichi_way.so \
 	$(PLUGINS)/pycuda_way.so
 FOR_ANY_DRIVER := $(DEMO) $(DRIVER_TESTS) $(PROGRAMS)/steps $(PROGRAMS)/stress
-FOR_SIMULATED_DRIVER := $(UNIT_TESTS) $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
+HOOK_PROGRAMS := $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
 	$(T)/sim/libnvidia-ml.so.1 \
-	$(addprefix $(PROGRAMS)/,lookups runtime-static runtime-shared) \
-	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so)
+	$(PROGRAMS)/lookups \
+	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so lookup_hook.so early.so)
+FOR_SIMULATED_DRIVER := $(UNIT_TESTS) $(HOOK_PROGRAMS) $(PROGRAMS)/runtime-static \
+	$(PROGRAMS)/runtime-shared
 
 GL_PROGRAMS := $(addprefix $(T)/gl/,buffers images scenes frames window.so)
 
-.PHONY: demo test test-gpu fuzz run-fuzzers bench test-programs gl-programs
+.PHONY: demo test test-dist hook-programs test-gpu fuzz run-fuzzers bench test-programs gl-programs
 RUN_TESTS = PATH="$$PATH:$(abspath $(DEPS)/root/usr/bin)" tests/run.sh $(BUILD)
 
 demo: all $(DEMO)
@@ -32,6 +34,13 @@ test-programs: all $(FOR_ANY_DRIVER) $(FOR_SIMULATED_DRIVER) $(BENCHMARKS) $(EMP
 
 test: test-programs
 	@$(RUN_TESTS) simulated $(SANITIZE)
+
+# What the hook and repair tests need, and no more: this also builds for another glibc or processor.
+hook-programs: all $(DEMO) $(PROGRAMS)/steps $(PROGRAMS)/stress $(HOOK_PROGRAMS)
+
+test-dist: hook-programs dist
+	@scripts/deps.sh test-dist $(DEPS)
+	@+$(RUN_TESTS) dist
 
 test-gpu: all $(FOR_ANY_DRIVER) gl-programs
 	@$(RUN_TESTS) real
@@ -65,7 +74,7 @@ $(patsubst $(T)/%,$(BUILD)/obj/tests/%.o,$(UNIT_TESTS) $(DRIVER_TESTS)): | $(DEP
 # A program has no run path to the simulated driver: LD_LIBRARY_PATH chooses it or the real one.
 # Lazy binding lets a program that names newer functions start on driver 418.
 link_test = @mkdir -p $(@D); $(if $(V),set -x;,printf '  %-4s %s\n' LD $@;) \
-	$(LINK) -Wl,-z,lazy $(1) -o $@ $(filter %.o %/libcuda.so.1,$^) $(LIBS) -ldl -lrt
+	$(LINK) $(TEST_LDFLAGS) -Wl,-z,lazy $(1) -o $@ $(filter %.o %/libcuda.so.1,$^) $(LIBS) -ldl -lrt
 AS_DRIVER := -shared -Wl,-soname,libcuda.so.1,-Bsymbolic
 CMOCKA := -L$(UNPACKED_LIBS) -Wl,-rpath,$(abspath $(UNPACKED_LIBS)) -lcmocka
 CUDA_LIBS = $(firstword $(wildcard $(DEPS)/cuda/lib64 $(DEPS)/cuda/lib))
@@ -83,7 +92,7 @@ $(DRIVER_TESTS) $(BENCHMARKS) $(PROGRAMS)/steps $(PROGRAMS)/stress $(PLUGINS)/py
 	$(SUPPORT) $(SIM)
 $(PROGRAMS)/steps: $(call objects,shim/common/units.c)
 $(PROGRAMS)/import: private LIBS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../plugins'
-$(PLUGINS)/linked.so: $(SIM)
+$(PLUGINS)/linked.so $(PLUGINS)/early.so: $(SIM)
 
 $(BUILD)/obj/tests/gl/%.o: private GL_HEADERS :=
 $(filter-out %.so,$(GL_PROGRAMS)): $(call objects,tests/gl/window.c) $(SUPPORT) $(SIM)

@@ -171,7 +171,7 @@ static void report_unknown_names(setting_reporter report)
         char name[80];
         snprintf(name, sizeof name, "%.*s", (int)least(length, sizeof name - 1), *entry);
         bool is_empty = (*entry)[length] == '\0' || span_of(*entry + length + 1).length == 0;
-        bool is_known = strcmp(name, RUN_VARIABLE) == 0;
+        bool is_known = strcmp(name, RUN_VARIABLE) == 0 || strcmp(name, READABLE_VARIABLE) == 0;
         for (size_t i = 0; i < SETTING_COUNT; i++)
             is_known |= strcmp(name, setting_table[i].variable) == 0;
         if (!is_known && !is_empty)
@@ -195,7 +195,9 @@ void settings_load(struct settings *loaded, setting_reporter report)
             report(setting_table[i].variable, complaint.text);
     }
     if (loaded->keep_bytes == KEEP_EVERYTHING && loaded->folder[0] == '\0')
-        loaded->keep_bytes = 256 * MIB;
+        loaded->keep_bytes = DEFAULT_KEEP;
+    const char *readable = getenv(READABLE_VARIABLE);
+    loaded->is_readable_by_all = readable && span_is(span_of(readable), "1");
     if (report)
         report_unknown_names(report);
 }

@@ -9,9 +9,13 @@
 #define SMALLEST_RING (64 * KIB)
 #define LARGEST_RING GIB
 #define KEEP_EVERYTHING UINT64_MAX
+#define DEFAULT_KEEP (256 * MIB)
 
 /* Names the processes of one `cudafix run`. Set by the command, not by people. */
 #define RUN_VARIABLE "CUDAFIX_RUN"
+
+/* Makes traces readable by all, whatever the umask: a container's user is not the host's. */
+#define READABLE_VARIABLE "CUDAFIX_READABLE"
 
 enum dump_policy { DUMP_ALWAYS, DUMP_PROBLEM, DUMP_NEVER };
 enum log_level { LOG_QUIET, LOG_NORMAL, LOG_CALLS };
@@ -26,6 +30,7 @@ struct settings {
     uint64_t ring_bytes;
     enum dump_policy dump;
     enum log_level log;
+    bool is_readable_by_all;
     struct faults faults;
 };
 

@@ -97,7 +97,7 @@ bool explain_device_memory(const struct call *call)
     int device = call_device(call);
     bool has_context = card_read(&card) && card.device == device;
     if (!has_context && (!nvml_read(device, &reading) || reading.total == 0))
-        return false;
+        return findings_count_again("device-memory", call);
     if (!has_context)
         card = (struct card){device, reading.total, reading.free, 0};
     uint64_t asked = call_request_size(call);

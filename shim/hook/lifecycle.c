@@ -15,7 +15,6 @@
 #include "state/history.h"
 #include "state/ledger.h"
 #include "trace/facts.h"
-#include "trace/prune.h"
 #include "trace/store.h"
 #include "trace/writer.h"
 
@@ -28,7 +27,6 @@ enum phase { ASLEEP, RUNNING, STANDING_ASIDE };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum phase phase;
-static struct ring *ring;
 static pid_t owner;
 
 static void report_setting(const char *variable, const char *complaint)
@@ -45,13 +43,14 @@ static enum phase start(void)
 
     char stem[STEM_SIZE];
     facts_name_process(stem);
-    ring = store_open(stem);
+    struct ring *ring = store_open(stem);
     if (!ring || !writer_start(ring)) {
         say("no memory for the ring: this process runs without tracing or repairs.");
         return STANDING_ASIDE;
     }
     owner = getpid();
     facts_record_process(ring, stem);
+    store_prune(); /* A program in a crash loop never gets to exit. */
     findings_start(ring);
     history_start(ring);
     ledger_start(ring->header);
@@ -99,17 +98,16 @@ bool lifecycle_is_running(void)
     return phase == RUNNING && syscall(SYS_getpid) == owner;
 }
 
-static const char *finish(int status)
+static bool finish(int status)
 {
-    return lifecycle_is_running() ? store_finish(status) : NULL;
+    return lifecycle_is_running() && store_finish(status);
 }
 
 static void finish_and_prune(int status, void *unused)
 {
     (void)unused;
-    const char *folder = finish(status);
-    if (folder && settings.keep_bytes != KEEP_EVERYTHING)
-        prune_folder(folder, settings.keep_bytes, ring);
+    if (finish(status))
+        store_prune();
 }
 
 /* Found at load: exit is no time to walk a list that another thread may be changing. */

@@ -38,7 +38,9 @@ bool driver_log_find(const struct call *call, char *words, size_t size)
         if (text)
             latest = strncmp(text, "] Returning ", strlen("] Returning ")) == 0 ? "" : text + 2;
     }
-    snprintf(words, size, "%s", found);
+    /* The rest is advice to whoever wrote the call. */
+    const char *aside = strstr(found, ", to get more information");
+    snprintf(words, size, "%.*s", (int)(aside ? (size_t)(aside - found) : strlen(found)), found);
     free(log);
     return words[0] != '\0';
 }

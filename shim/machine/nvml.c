@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Every function here takes at most three pointers. Returns whether it succeeded. */
@@ -43,8 +44,10 @@ static void read_device(void *library, void *handle, struct nvml_reading *readin
 bool nvml_read(int device, struct nvml_reading *reading)
 {
     *reading = (struct nvml_reading){0};
+    static atomic_flag has_read = ATOMIC_FLAG_INIT;
     char bus[32];
-    if (PROBE(cuDeviceGetPCIBusId, bus, sizeof bus, device) != CUDA_SUCCESS)
+    if (PROBE(cuDeviceGetPCIBusId, bus, sizeof bus, device) != CUDA_SUCCESS ||
+        atomic_flag_test_and_set(&has_read))
         return false;
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

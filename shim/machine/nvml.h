@@ -1,5 +1,5 @@
-/* What NVIDIA's management library says about a card. It is loaded for one reading, after a
- * failure, and unloaded again. */
+/* What NVIDIA's management library says about a card. It is loaded after a failure, and
+ * unloaded again. It leaves a descriptor of its own open, so a process gets only one reading. */
 #pragma once
 
 #include "common/base.h"
@@ -24,5 +24,6 @@ struct nvml_reading {
     struct card_user users[MOST_CARD_USERS]; /* largest first */
 };
 
-/* DEVICE is the driver's ordinal. False without NVML, or if it does not know the device. */
+/* DEVICE is the driver's ordinal. False without NVML, if it does not know the device, and
+ * after the first reading. */
 bool nvml_read(int device, struct nvml_reading *reading);

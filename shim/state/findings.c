@@ -77,6 +77,11 @@ static bool count_if_known(const char *id, enum outcome outcome, const struct ca
     return finding != NULL;
 }
 
+bool findings_count_again(const char *id, const struct call *call)
+{
+    return count_if_known(id, OUTCOME_UNREPAIRED, call);
+}
+
 void findings_add_bytes_copied(enum fix fix, uint64_t bytes)
 {
     struct ring_finding *finding = find(fix_table[fix].name, OUTCOME_REPAIRED);

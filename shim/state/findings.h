@@ -23,6 +23,9 @@ bool report_repair(struct report *report, enum fix fix, const struct call *call,
                    enum outcome outcome);
 bool report_failure(struct report *report, const char *id, const struct call *call);
 
+/* Counts CALL under a failure that has been reported, and is false if there is none. */
+bool findings_count_again(const char *id, const struct call *call);
+
 /* Adds to the message: why it happened. */
 void report_cause(struct report *report, const char *format, ...) PRINTF_LIKE(2);
 

@@ -10,6 +10,7 @@
 #include "machine/limits.h"
 #include "machine/platform.h"
 #include "trace/clock.h"
+#include "trace/prune.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FACTS_SIZE (16 * KIB)
@@ -62,6 +64,14 @@ static size_t lay_out(struct ring_header *header)
     return end;
 }
 
+static int create_file(const char *path, int flags)
+{
+    int fd = io_open(path, flags | O_CREAT);
+    if (fd >= 0 && settings.is_readable_by_all)
+        fchmod(fd, 0644);
+    return fd;
+}
+
 /* Every block is allocated first: a store into a hole of a full disk would be a SIGBUS. */
 static void *map_file(const char *path)
 {
@@ -69,7 +79,7 @@ static void *map_file(const char *path)
         errno = EFBIG;
         return MAP_FAILED;
     }
-    int fd = io_open(path, O_RDWR | O_CREAT | O_EXCL);
+    int fd = create_file(path, O_RDWR | O_EXCL);
     if (fd < 0)
         return MAP_FAILED;
     flock(fd, LOCK_EX | LOCK_NB); /* for ring_is_live */
@@ -176,7 +186,7 @@ static bool write_trace(bool is_last)
     text_put_unsigned(&partial, serial++);
     text_put(&partial, ".part");
 
-    int fd = io_open(text_string(&partial), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+    int fd = create_file(text_string(&partial), O_WRONLY | O_TRUNC | O_NOFOLLOW);
     int error = fd < 0 ? errno : ring_dump(&ring, true, fd);
     if (fd >= 0 && close(fd) != 0 && !error)
         error = errno;
@@ -205,10 +215,16 @@ bool store_dump_now(void)
     return is_written;
 }
 
-const char *store_finish(int exit_status)
+void store_prune(void)
+{
+    if (trace_path[0] && settings.keep_bytes != KEEP_EVERYTHING)
+        prune_folder(folder, settings.keep_bytes, &ring);
+}
+
+bool store_finish(int exit_status)
 {
     if (atomic_exchange(&is_finished, true))
-        return NULL;
+        return false;
     ring.header->exit_status = (uint32_t)exit_status & 0xff;
     ring.header->has_exited = true;
     bool is_wanted = settings.dump == DUMP_ALWAYS || ring_shows_problem(&ring, true);
@@ -219,7 +235,7 @@ const char *store_finish(int exit_status)
 
     if (is_written && ring.header->finding_count > 0)
         announce_trace();
-    return is_written ? folder : NULL;
+    return is_written;
 }
 
 /* Covered, not unmapped: a thread that forks inside a driver callback returns to its record. */

@@ -16,8 +16,11 @@ struct ring *store_open(const char *stem);
 bool store_dump_now(void);
 
 /* Writes the last trace as CUDAFIX_DUMP says, and removes the ring's file. The ring stays mapped
- * for late calls. Async-signal-safe. Returns the folder that it wrote to, or NULL. */
-const char *store_finish(int exit_status);
+ * for late calls. Async-signal-safe. True if it wrote one. */
+bool store_finish(int exit_status);
+
+/* Brings the trace folder within CUDAFIX_KEEP. */
+void store_prune(void);
 
 /* In a forked child: lets go of the parent's ring. */
 void store_abandon(void);

@@ -1,14 +1,16 @@
 """What the shim costs, as ratios within one run: bench.py BUILD_FOLDER real|simulated."""
 
+import os
+
 from command_rows import bench_command
 from harness import HAS_TORCH, skipped
 from recording_rows import bench_recording
 from repair_rows import bench_repairs
 
 print("Medians of alternating runs, with their range.")
-bench_recording()
-bench_repairs()
-bench_command()
+tables = {"recording": bench_recording, "repairs": bench_repairs, "command": bench_command}
+for name in os.environ.get("TABLES", "").split() or tables:
+    tables[name]()
 if not HAS_TORCH:
     skipped.append("the PyTorch rows, which need it and a GPU")
 for rows in skipped:

@@ -40,10 +40,12 @@ def bench_command():
         (trace,) = folder.glob("*.jsonl")
         jobs = [link_copies(trace, count) for count in (RANKS, 10 * RANKS)]
         seconds, kib = zip(*(report(jobs[0]) for _ in range(3)))
-        what = f"`report` on {RANKS} full traces of {name}, {trace.stat().st_size / 1e6:.0f} MB each"
+        what = (
+            f"`report` on {RANKS} full traces of {name}, {trace.stat().st_size / 1e6:.0f} MB each"
+        )
         measured = f"{spread(seconds, 's')}, at most {max(kib) / 1024:.0f} MiB"
         is_met = median(seconds) <= 5 and max(kib) <= 100 * 1024
         row(what, "", measured, "", "5 s and 100 MiB", is_met)
-        ratio_row("Ten times as many", seconds, [report(jobs[1])[0]], 12, "s")
+        ratio_row("Ten times as many", seconds, [report(jobs[1])[0] for _ in range(3)], 12, "s")
         for used in (folder, *jobs):
             shutil.rmtree(used)

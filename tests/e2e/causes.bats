@@ -24,7 +24,7 @@ load ../support/helpers
 
 @test "device-memory: no room for a context" {
     in_background "$STEPS" start fill-card=16M touch=ready await=x
-    shim CUDAFIX_WAIT=0 "$STEPS" init retain
+    shim CUDAFIX_WAIT=0 "$STEPS" init retain retain
     found device-memory
     said "1 other process holds"
 }

@@ -25,6 +25,19 @@ record() {
     [[ $(./link path) == "$SHIM" ]]
 }
 
+@test "container-args refuses what a shell would mangle, and warns of a newer glibc" {
+    bare "$CUDAFIX" container-args --dir "a b"
+    exited 1
+    said "has a ' '"
+    [[ -z $output ]]
+    run -2 "$CUDAFIX" container-args --runtime lxc
+    run -2 "$CUDAFIX" container-args --wait soon
+    run -2 "$CUDAFIX" container-args --preload '*.so'
+    bare "$CUDAFIX" container-args
+    printed "--volume=$SHIM:/.cudafix/libcudafix.so:ro"
+    said "needs glibc $(readelf -V "$SHIM" | grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1 | cut -d_ -f2)"
+}
+
 @test "show prints findings and calls, and --summary counts them" {
     record
     run "$CUDAFIX" show

@@ -42,12 +42,14 @@ every_call_is_caught() {
     printed "1 + 2 = 3"
 }
 
+# bats test_tags=host
 @test "a program built with AddressSanitizer still starts" {
     echo 'int main(void) { return 7; }' | "${CC:-cc}" -fsanitize=address -x c -o sanitized -
     shim ./sanitized
     exited 7
 }
 
+# bats test_tags=host
 @test "asan: explained without a wait, and silent once the gap is open" {
     echo 'int cuInit(int); int main(void) { return cuInit(0); }' >start.c
     "${CC:-cc}" -fsanitize="address${SANITIZERS:+,$SANITIZERS}" -o sanitized start.c "$BUILD/tests/sim/libcuda.so.1"
@@ -61,6 +63,7 @@ every_call_is_caught() {
     found
 }
 
+# bats test_tags=host
 @test "a program without CUDA runs as it would, and leaves nothing" {
     shim CUDAFIX_WAIT=bad "$PYTHON" -c 'import ctypes, subprocess; subprocess.run("echo ok", shell=True)'
     printed ok
@@ -68,6 +71,7 @@ every_call_is_caught() {
     file_count '*' 0
 }
 
+# bats test_tags=host
 @test "make demo shows each failure, and then its repair" {
     run "$TESTS/demo.sh" "$BUILD"
     exited 0

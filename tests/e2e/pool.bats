@@ -17,6 +17,7 @@ load ../support/helpers
     traced '"attempts" not in calls[-1]'
 }
 
+# bats test_tags=limits
 @test "an address limit, at the allocation or at the pool query" {
     for first in async=1M pool new-pool; do
         bare "$STEPS" limit=64G start "$first"
@@ -29,6 +30,7 @@ load ../support/helpers
     done
 }
 
+# bats test_tags=limits
 @test "a small real pool still works under an address limit" {
     shim "$STEPS" limit=64G start async=1M new-pool=1G from-pool=1M export
     printed "from-pool 0 export 1"

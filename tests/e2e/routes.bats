@@ -47,6 +47,7 @@ as_without_the_shim() {
     traced '[c["fn"] for c in calls[:3]] == ["cuGetProcAddress_v2"] * 2 + ["cuGetProcAddress"]'
 }
 
+# bats test_tags=host
 @test "NVIDIA's runtime, static and shared" {
     for kind in static shared; do
         shim "$PROGRAMS/runtime-$kind"

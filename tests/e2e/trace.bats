@@ -152,6 +152,11 @@ load ../support/helpers
     grep -q '"type":"finding"' traces/*
 }
 
+@test "CUDAFIX_KEEP also holds for a program that always crashes" {
+    for _ in {1..6}; do bare LD_PRELOAD="$SHIM" CUDAFIX_KEEP=12M "$STEPS" init raise=9; done
+    (($(cat traces/* | wc -c) <= 12 << 20))
+}
+
 @test "injection counts attempts, and marks what it failed" {
     shim CUDAFIX_FIXES=none CUDAFIX_INJECT=cuMemAlloc:error=unknown:when=2..3:above=1M \
         "$STEPS" start alloc=2M alloc=1M alloc=2M alloc=2M alloc=2M

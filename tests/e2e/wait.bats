@@ -45,6 +45,7 @@ never_waited() {
     never_waited
 }
 
+# bats test_tags=limits
 @test "no wait for address space, which is explained" {
     shim "$STEPS" limit=8G init
     said "cuInit failed (out of memory): ulimit -v is" "Raise it"

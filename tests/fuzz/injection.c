@@ -6,11 +6,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct faults faults = {0};
     struct complaint complaint = {""};
-    INSIST(faults_parse((struct span){(const char *)data, size}, &faults, &complaint) || complaint.text[0]);
+    INSIST(faults_parse((struct span){(const char *)data, size}, &faults, &complaint) ||
+           complaint.text[0]);
     for (const struct fault *fault = faults.rules; fault < faults.rules + faults.count; fault++) {
         INSIST(fault->function <= FUNCTION_COUNT && fault->family < FAMILY_COUNT);
         INSIST(fault->first >= 1 && fault->first <= fault->last);
-        INSIST(fault->error > 0 ? fault->attribute < 0 : fault->attribute >= 0 && fault->value >= 0);
+        INSIST(fault->error > 0 ? fault->attribute < 0
+                                : fault->attribute >= 0 && fault->value >= 0);
     }
     return 0;
 }

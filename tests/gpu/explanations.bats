@@ -17,6 +17,15 @@ compile() {
     said "stubs/libcuda.so is a stub"
 }
 
+@test "a compat library that is older than the kernel module" {
+    local compat=/usr/local/cuda/compat
+    bare LD_LIBRARY_PATH=$compat "$STEPS" init
+    [[ $output == "init 80"[34] ]] || skip "there is no such library in $compat"
+    shim LD_LIBRARY_PATH=$compat "$STEPS" init
+    found driver-library
+    said "forward-compatibility library" "the kernel module, which is $(nvidia-smi --query-gpu=driver_version --format=csv,noheader | head -n 1)"
+}
+
 @test "a binary for another GPU, and its replay on one for this" {
     local other=75
     [[ $(nvidia-smi --query-gpu=compute_cap --format=csv,noheader) != 7.* ]] || other=90
@@ -39,17 +48,21 @@ compile() {
     exited 0
 }
 
-@test "PyTorch: a fork, a full card, and a bad index" {
+@test "PyTorch: a full card and a bad index" {
     needs_module torch
-    local start='import os, torch; x = torch.ones(8, device="cuda")'
+    local start='import torch; x = torch.ones(8, device="cuda")'
     bare "$CUDAFIX" run "$PYTHON" -c "$start; torch.empty(1 << 40, device='cuda')"
     [[ ${stderr#*Traceback} == *"verdict: "*"[device-memory]"* ]] || fail "no verdict"
     bare "$CUDAFIX" run "$PYTHON" -c "$start; print(x[torch.tensor([99], device='cuda')])"
     [[ ${stderr#*Traceback} == *"[kernel-fault]"*index* ]] || fail "no verdict"
-    bare "$CUDAFIX" run "$PYTHON" -c 'import os, torch; torch.cuda.is_available()
-if os.fork() == 0: torch.cuda._is_in_bad_fork = lambda: False; torch.ones(1, device="cuda")
-os.wait()'
-    said "[fork-after-init]" "after libcudart"
+}
+
+# PyTorch notices a fork itself, before it calls the driver.
+@test "CuPy in a forked child" {
+    needs_module cupy
+    bare "$CUDAFIX" run "$PYTHON" -c 'import cupy, os; cupy.cuda.runtime.getDeviceCount()
+os.wait() if os.fork() else cupy.ones(1)'
+    said "[fork-after-init]"
 }
 
 @test "PyTorch's failure under ulimit -v replays without the limit, in the same call" {
@@ -65,13 +78,13 @@ os.wait()'
     [[ -n $(failures traces) && $(failures traces) == "$(failures bundle.jsonl)" ]]
 }
 
-@test "asking NVML leaves no descriptor or thread behind" {
-    local steps=("$STEPS" start alloc=900G entries=/proc/self/fd entries=/proc/self/task)
+@test "asking NVML leaves one descriptor at most, and no thread" {
+    local steps=("$STEPS" start alloc=900G alloc=900G entries=/proc/self/fd entries=/proc/self/task)
     bare "${steps[@]}"
-    local expected=$output
+    local expected=("${lines[@]}")
     shim "${steps[@]}"
     said "No other process computes on the card"
-    [[ $output == "$expected" ]] || fail "without the shim: $expected"
+    ((${lines[3]#* } <= ${expected[3]#* } + 1 && ${lines[4]#* } == ${expected[4]#* }))
 }
 
 @test "doctor finds a healthy GPU usable" {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define HANDLE_MAGIC UINT64_C(0x73696d2d69706321)
@@ -16,6 +17,12 @@ struct handle {
     int pid;
     int fd;
 };
+
+/* glibc 2.17 has no memfd_create. */
+int create_memory_file(void)
+{
+    return (int)syscall(SYS_memfd_create, "simulated device memory", 1 /* MFD_CLOEXEC */);
+}
 
 static bool map_file(const struct memory *memory, int fd)
 {
@@ -50,7 +57,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *exported, CUdeviceptr address)
         return FAIL(CUDA_ERROR_INVALID_VALUE,
                     "Only memory from a malloc API function has a handle");
     if (!memory->shared_fd) {
-        int fd = memfd_create("simulated device memory", MFD_CLOEXEC);
+        int fd = create_memory_file();
         if (fd < 0 || ftruncate(fd, (off_t)memory->size) != 0 || !save_contents(memory, fd) ||
             !map_file(memory, fd))
             return CUDA_ERROR_OPERATING_SYSTEM;

@@ -289,7 +289,7 @@ CUresult cuMemPoolExportToShareableHandle(void *handle, CUmemoryPool pool,
     ENTER();
     TRY(check_pool(pool));
     REQUIRE(pool->is_exportable && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0);
-    *(int *)handle = memfd_create("simulated pool", MFD_CLOEXEC);
+    *(int *)handle = create_memory_file();
     return CUDA_SUCCESS;
 }
 

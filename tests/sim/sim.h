@@ -127,6 +127,9 @@ bool card_take(int device, uint64_t size);
 void card_give(int device, uint64_t size);
 uint64_t card_free(int device);
 
+/* ipc.c */
+int create_memory_file(void);
+
 /* log.c */
 #define FAIL(error, reason) log_failure(__func__, #error, error, reason)
 CUresult log_failure(const char *function, const char *error, CUresult result, const char *reason);

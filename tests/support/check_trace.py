@@ -37,8 +37,8 @@ def read(path):
     latest = {}
     for call in calls:
         if "t_ns" in call:
-            assert call["t_ns"] >= latest.get(call["tid"], 0), f"out of order: {call}"
-            latest[call["tid"]] = call["t_ns"]
+            assert int(call["t_ns"]) >= latest.get(call["tid"], 0), f"out of order: {call}"
+            latest[call["tid"]] = int(call["t_ns"])
     return header, findings, calls, summary
 
 

@@ -1,7 +1,8 @@
 # What the bats files share. tests/run.sh has set BUILD, PYTHON and the driver.
+# A test with the tag "host" runs this machine's own programs, and one with "limits" needs ulimit -v.
 # shellcheck disable=SC2034,SC2154 # used by the bats files; set by bats' run
 
-bats_require_minimum_version 1.5.0
+bats_require_minimum_version 1.8.0
 
 SHIM=$BUILD/libcudafix.so
 CUDAFIX=$BUILD/cudafix

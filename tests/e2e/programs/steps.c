@@ -5,6 +5,7 @@
 #include "support/gpu.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -25,6 +26,7 @@ static const char *text;   /* after the step's = */
 static uint64_t number;    /* the same, where it is a size */
 static CUdeviceptr latest; /* allocation */
 static CUcontext context;
+static struct gate *gate;
 static CUstream stream;
 static CUmemoryPool pool;
 static CUipcMemHandle handle;
@@ -94,6 +96,14 @@ static long map_virtual_memory(void)
     MUST(cuMemAddressReserve(&latest, number, 0, 0, 0));
     MUST(cuMemMap(latest, number, 0, physical, 0));
     return cuMemRelease(physical);
+}
+
+/* Through glibc's own dlsym, as NVIDIA's libraries go through export tables. */
+static long allocate_unseen(void)
+{
+    void *(*find)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+    __typeof__(&cuMemAlloc_v2) allocate = find(dlopen("libcuda.so.1", RTLD_NOW), "cuMemAlloc_v2");
+    return allocate(&latest, number);
 }
 
 static long transfer_handle(bool writes)
@@ -324,6 +334,11 @@ static long do_driver_step(const char *step)
     STEP("fault", (fill(16, 1, 0, NULL), 0));
     STEP("check-elsewhere", (check(latest, 1, 0, stream = new_stream()), 0));
     STEP("sync-elsewhere", cuStreamSynchronize(stream));
+    STEP("stall", (gate = stall(new_stream()), 0));
+    STEP("still-stalled", gate_open(gate));
+    STEP("null-outputs",
+         cuMemGetInfo_v2(NULL, NULL) + cuMemAlloc_v2(NULL, MIB) + cuMemAllocAsync(NULL, MIB, NULL));
+    STEP("alloc-unseen", allocate_unseen());
     STEP("launch-ex", launch_with_config());
     STEP("launches", launch_many());
     STEP("callback", call_with_callback());

@@ -32,6 +32,7 @@ int main()
         must(cudaMallocAsync(&values, 65536 * sizeof *values, 0), "cudaMallocAsync");
         square<<<256, 256>>>(values);
         add_up<<<256, 256>>>(values, sum);
+        must(cudaGetLastError(), "a launch");
         must(cudaFreeAsync(values, 0), "cudaFreeAsync");
     }
     must(cudaMemcpy(&result, sum, sizeof result, cudaMemcpyDeviceToHost), "cudaMemcpy");
