@@ -51,11 +51,16 @@ def routes_h(headers: Headers) -> Iterator[str]:
         yield f"  return via(FN_{f.name}, words, invoke_{f.name}); }}"
 
 
+def has_shortcut(f: Function) -> bool:
+    return bool(knowledge.UNTIMED.fullmatch(f.family) or knowledge.FREQUENT.fullmatch(f.family))
+
+
 def flags_of(f: Function) -> str:
     flags = {
         "FUNCTION_TIMED": not knowledge.UNTIMED.fullmatch(f.family),
         "FUNCTION_PER_THREAD": f.name.endswith(("_ptsz", "_ptds")),
         "FUNCTION_QUEUES_WORK": bool(knowledge.QUEUES_WORK.fullmatch(f.family)),
+        "FUNCTION_HAS_SHORTCUT": has_shortcut(f),
         "FUNCTION_TAKES_POOL": any(p.c_type == "CUmemoryPool" for p in f.params),
     }
     return " | ".join(name for name, is_set in flags.items() if is_set) or "0"
@@ -88,7 +93,7 @@ def wrapper(f: Function) -> Iterator[str]:
     for p in f.params:
         if p.is_output:
             yield f'    _Static_assert(sizeof *{p.name} == 4 || sizeof *{p.name} == 8, "an output");'
-    if knowledge.UNTIMED.fullmatch(f.family) or knowledge.FREQUENT.fullmatch(f.family):
+    if has_shortcut(f):
         outputs, wide = outputs_of(f)
         trailer, stream = index_of(f, has_trailer), index_of(f, is_stream)
         shape = f"{{{len(f.params)}, {flags_of(f)}, {outputs}, {wide}, {trailer}, {stream}}}"

@@ -94,8 +94,32 @@ static struct call begin_call(enum function function, const uint64_t *args, invo
                          .error_number = errno};
 }
 
+static CUresult settle_failure(struct call call, ring_word *record, CUresult result)
+{
+    call.result = call.driver_result = result;
+    call.attempts = 1;
+    return settle(&call, record);
+}
+
+/* The shortcut's steps, for a thread that needs a new chunk. */
+static CUresult pass_unwatched(enum function function, const uint64_t *args, invoker invoke,
+                               const void *caller, void *address)
+{
+    ring_word *record = record_enter(function, args);
+    CUresult result = invoke(address, args);
+    if (result != CUDA_SUCCESS)
+        return settle_failure(begin_call(function, args, invoke, caller), record, result);
+    record_leave_plainly(record, function, args);
+    if (function_table[function].flags & FUNCTION_QUEUES_WORK)
+        activity_note(function_stream(function, args));
+    return CUDA_SUCCESS;
+}
+
 CUresult dispatch(enum function function, const uint64_t *args, invoker invoke, const void *caller)
 {
+    void *shortcut = dispatch_shortcuts[function];
+    if (shortcut && function_table[function].flags & FUNCTION_HAS_SHORTCUT)
+        return pass_unwatched(function, args, invoke, caller, shortcut);
     if (UNLIKELY(driver_is_forwarding(function))) {
         void *address = library_address(function);
         return address ? invoke(address, args) : CUDA_ERROR_NOT_FOUND;
@@ -120,11 +144,12 @@ CUresult dispatch(enum function function, const uint64_t *args, invoker invoke, 
     return settle(&call, record);
 }
 
-CUresult dispatch_failure(enum function function, const uint64_t *args, invoker invoke,
-                          const void *caller, ring_word *record, CUresult result)
+CUresult dispatch_failure(enum function function, invoker invoke, const void *caller,
+                          ring_word *record, CUresult result)
 {
-    struct call call = begin_call(function, args, invoke, caller);
-    call.result = call.driver_result = result;
-    call.attempts = 1;
-    return settle(&call, record);
+    const struct function_info *info = &function_table[function];
+    uint64_t args[MOST_PARAMS];
+    for (unsigned i = 0; i < info->param_count; i++)
+        args[i] = record[record_args_start(info) + i];
+    return settle_failure(begin_call(function, args, invoke, caller), record, result);
 }

@@ -10,9 +10,9 @@ extern _Atomic(void *) dispatch_shortcuts[FUNCTION_COUNT] __attribute__((visibil
 /* CALLER is an address in the code that made the call. */
 CUresult dispatch(enum function function, const uint64_t *args, invoker invoke, const void *caller);
 
-/* For a call that took the shortcut, and has failed with RESULT. */
-CUresult dispatch_failure(enum function function, const uint64_t *args, invoker invoke,
-                          const void *caller, ring_word *record, CUresult result);
+/* For a call that took the shortcut, and has failed with RESULT. RECORD has its arguments. */
+CUresult dispatch_failure(enum function function, invoker invoke, const void *caller,
+                          ring_word *record, CUresult result);
 
 /* Sends every function the long way again, since the driver or the ring is gone. */
 void dispatch_forget_shortcuts(void);

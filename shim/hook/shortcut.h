@@ -5,9 +5,10 @@
 #include "hook/dispatch.h"
 #include "state/activity.h"
 #include "trace/words.h"
-#include "trace/writer.h"
 
-/* CALLER is the wrapper's return address. */
+/* ARGS never leaves this function, so the compiler moves each argument straight into the record.
+ * That halves a launch's wrapper, which the driver has pushed out of the caches by the next one.
+ * CALLER is the wrapper's return address. */
 static ALWAYS_INLINE CUresult take_shortcut(enum function function, const uint64_t *args,
                                             invoker invoke, struct record_shape shape,
                                             const void *caller)
@@ -17,27 +18,23 @@ static ALWAYS_INLINE CUresult take_shortcut(enum function function, const uint64
     const char *config = shape.trailer_param >= 0 ? (const char *)args[shape.trailer_param] : NULL;
     unsigned size =
         shape_args_start(shape) + shape.param_count + (config ? LAUNCH_CONFIG_WORDS : 0);
-    ring_word *record;
-    if (UNLIKELY(!address))
-        return dispatch(function, args, invoke, caller);
-    if (LIKELY(writer.used + size <= writer.quick_limit)) {
-        words_count_call(function);
-        record = words_begin(function, args, shape, size);
-        if (config)
-            words_put_trailer(record, shape, config, LAUNCH_CONFIG_WORDS * sizeof(uint64_t));
-        words_publish(record, shape);
-    } else {
-        record = record_enter(function, args);
+    if (UNLIKELY(!address || writer.used + size > writer.quick_limit)) {
+        uint64_t copy[MOST_PARAMS];
+#pragma GCC unroll 16
+        for (unsigned i = 0; i < shape.param_count; i++)
+            copy[i] = args[i];
+        return dispatch(function, shape.param_count ? copy : NULL, invoke, caller);
     }
+
+    words_count_call(function);
+    ring_word *record = words_begin(function, args, shape, size);
+    if (config)
+        words_put_trailer(record, shape, config, LAUNCH_CONFIG_WORDS * sizeof(uint64_t));
+    words_publish(record, shape);
     CUresult result = invoke(address, args);
     if (UNLIKELY(result != CUDA_SUCCESS))
-        return dispatch_failure(function, args, invoke, caller, record, result);
-    if (LIKELY(record)) {
-        union record_status status = {.outputs = words_put_results(record, args, shape, true),
-                                      .flags = RECORD_RETURNED};
-        PUT(&record[RECORD_STATUS], status.word);
-        words_close(record);
-    }
+        return dispatch_failure(function, invoke, caller, record, result);
+    words_succeed(record, args, shape);
     if (shape.flags & FUNCTION_QUEUES_WORK)
         activity_note(stream_among(args, function, shape.stream_param, shape.flags));
     return CUDA_SUCCESS;

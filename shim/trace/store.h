@@ -19,7 +19,7 @@ bool store_dump_now(void);
  * for late calls. Async-signal-safe. True if it wrote one. */
 bool store_finish(int exit_status);
 
-/* Brings the trace folder within CUDAFIX_KEEP. */
+/* Brings the trace folder within CUDAFIX_KEEP, not counting this process's ring. */
 void store_prune(void);
 
 /* In a forked child: lets go of the parent's ring. */

@@ -115,3 +115,13 @@ static ALWAYS_INLINE void words_close(const ring_word *record)
     else if (writer.calls)
         chunk_close_call(record);
 }
+
+/* For a call that has succeeded at its one attempt, untouched. */
+static ALWAYS_INLINE void words_succeed(ring_word *record, const uint64_t *args,
+                                        struct record_shape shape)
+{
+    union record_status status = {.outputs = words_put_results(record, args, shape, true),
+                                  .flags = RECORD_RETURNED};
+    PUT(&record[RECORD_STATUS], status.word);
+    words_close(record);
+}

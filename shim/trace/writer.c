@@ -243,6 +243,12 @@ static void log_call(const ring_word *words)
     }
 }
 
+void record_leave_plainly(ring_word *record, enum function function, const uint64_t *args)
+{
+    if (record)
+        words_succeed(record, args, shape_of(function));
+}
+
 void record_leave(ring_word *record, const struct call *call, bool is_evidence)
 {
     bool has_failed = call->result != CUDA_SUCCESS;

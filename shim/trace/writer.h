@@ -16,4 +16,7 @@ ring_word *record_enter(enum function function, const uint64_t *args);
 /* IS_EVIDENCE pins it with the calls before it, as first failures are. */
 void record_leave(ring_word *record, const struct call *call, bool is_evidence);
 
+/* In its place, for a call that has succeeded at its one attempt, untouched. */
+void record_leave_plainly(ring_word *record, enum function function, const uint64_t *args);
+
 void record_mark(const char *label);

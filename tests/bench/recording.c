@@ -70,22 +70,36 @@ static double time_clock(__attribute__((unused)) const struct entries *entries)
     return (double)(monotonic_ns() - start) / 1000;
 }
 
+/* The least that any tracer does. Next to a launch, a clock read costs more than in a loop. */
+static CUresult launch_between_clocks(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                      unsigned grid_z, unsigned block_x, unsigned block_y,
+                                      unsigned block_z, unsigned shared, CUstream on, void **params,
+                                      void **extra)
+{
+    monotonic_ns();
+    CUresult result = drivers_own.launch(function, grid_x, grid_y, grid_z, block_x, block_y,
+                                         block_z, shared, on, params, extra);
+    monotonic_ns();
+    return result;
+}
+
 struct timing {
     double whole;
     double added;
 };
 
-static struct timing time_in_turn(double (*time)(const struct entries *), int pairs, bool in_step)
+static struct timing time_in_turn(double (*time)(const struct entries *),
+                                  const struct entries *measured, int pairs, bool in_step)
 {
     double *whole = calloc((size_t)pairs, 2 * sizeof *whole);
     double *added = whole + pairs;
     for (int pair = -PAIRS / 4; pair < pairs; pair++) {
         double times[2];
         for (int turn = 0; turn < 2; turn++) {
-            int is_linked = (turn ^ pair) & 1;
+            int is_measured = (turn ^ pair) & 1;
             if (in_step)
                 pthread_barrier_wait(&barrier);
-            times[is_linked] = time(is_linked ? &linked : &drivers_own);
+            times[is_measured] = time(is_measured ? measured : &drivers_own);
         }
         whole[pair < 0 ? 0 : pair] = times[1];
         added[pair < 0 ? 0 : pair] = times[1] - times[0];
@@ -98,7 +112,7 @@ static struct timing time_in_turn(double (*time)(const struct entries *), int pa
 static void *time_on_thread(void *timing)
 {
     MUST(cuCtxSetCurrent(context));
-    *(struct timing *)timing = time_in_turn(time_getters, PAIRS, true);
+    *(struct timing *)timing = time_in_turn(time_getters, &linked, PAIRS, true);
     return NULL;
 }
 
@@ -123,11 +137,13 @@ static void measure_threads(unsigned count)
 
 static void measure_calls(void)
 {
-    struct timing getter = time_in_turn(time_getters, PAIRS, false);
-    struct timing launch = time_in_turn(time_launches, 5 * PAIRS, false);
+    struct timing getter = time_in_turn(time_getters, &linked, PAIRS, false);
+    struct timing launch = time_in_turn(time_launches, &linked, 10 * PAIRS, false);
+    const struct entries clocked = {.launch = launch_between_clocks};
+    printf("clocks_added %.3f\n", time_in_turn(time_launches, &clocked, 10 * PAIRS, false).added);
     printf("getter %.3f\ngetter_added %.3f\nlaunch %.3f\nlaunch_added %.3f\nclock %.3f\n",
            getter.whole, getter.added, launch.whole, launch.added,
-           time_in_turn(time_clock, PAIRS, false).whole);
+           time_in_turn(time_clock, &linked, PAIRS, false).whole);
 }
 
 static void print_resident(const char *name, int getters)

@@ -59,8 +59,10 @@ def bench_calls():
         what = "Added to `cuCtxGetCurrent`, against what activity records add"
         ratio_row(what, added, shim["getter_added"], 1 / 15)
     allowed = [2 * ns + 15 for ns in shim["clock"]]
-    what = "Added to `cuLaunchKernel`, against two `clock_gettime` and 15 ns"
+    what = "Added to `cuLaunchKernel`, against two `clock_gettime` in a loop and 15 ns"
     ratio_row(what, allowed, shim["launch_added"], 1)
+    what = "The same, against what two `clock_gettime` add when put around the launch"
+    ratio_row(what, shim["clocks_added"], shim["launch_added"])
     return median(shim["getter_added"]), median(shim["launch_added"])
 
 

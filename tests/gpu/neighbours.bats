@@ -45,22 +45,19 @@ PYTHON
     grep -q '"rank":0' traces/*.jsonl
 }
 
-# OWN_TESTS may name pytest's arguments for another suite.
-@test "Numba's tests of its driver layer end the same without the shim, with it, and with pool-always" {
-    needs_module numba_cuda
-    needs_module filecheck
-    local way
-    for way in bare shim pool-always; do
-        # shellcheck disable=SC2086 # arguments
-        LD_PRELOAD=$([[ $way == bare ]] || echo "$SHIM") CUDAFIX_FIXES=$([[ $way != pool* ]] || echo "$way") \
-            timeout 120 "$PYTHON" -m pytest -q -p no:cacheprovider --junit-xml="$way.xml" \
-            ${OWN_TESTS:---pyargs numba.cuda.tests.cudadrv} &>"$way.log" 3>&- &
-        background+=($!)
-    done
-    wait
-    for way in bare shim pool-always; do "$PYTHON" "$TESTS/support/outcomes.py" "$way.xml" >"$way"; done
+# CUPY_TESTS is a folder with test_memory, test_memory_hook, test_pinned_memory, test_stream and
+# test_graph from tests/cupy_tests/cuda_tests in CuPy's source. They run in turn: some fill the card.
+@test "CuPy's own tests end the same with the shim, and with pool-always but for three" {
+    [[ -d ${CUPY_TESTS-} ]] || skip "CUPY_TESTS names no folder"
+    outcomes() {
+        env "$@" "$PYTHON" -m pytest -q -p no:cacheprovider --junit-xml=results.xml "$CUPY_TESTS" &>log || true
+        "$PYTHON" "$TESTS/support/outcomes.py" results.xml
+    }
+    outcomes >bare
     echo "# $(awk '{ print $NF }' bare | sort | uniq -c | xargs)" >&3
-    (($(grep -c ' passed$' bare) > 50)) || fail "$(tail -n 20 bare.log)"
-    output=$(diff bare shim; diff bare pool-always) || true
-    [[ -z $output ]] || fail "$(grep -h '^FAILED\|^E  ' shim.log pool-always.log | head -n 40)"
+    (($(grep -c ' passed$' bare) > 150))
+    outcomes LD_PRELOAD="$SHIM" | diff bare -
+    # These take for granted that a pool reserves more than it is asked for.
+    outcomes LD_PRELOAD="$SHIM" CUDAFIX_FIXES=pool-always |
+        diff <(sed -E '/AsyncPool.test_(free_bytes2|total_bytes2|total_bytes_stream) /s/passed/failure/' bare) -
 }
