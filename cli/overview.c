@@ -31,7 +31,8 @@ static json_t *find_group(json_t *groups, json_t *by_key, const json_t *finding)
 
 static void add_to(json_t *group, const char *key, uint64_t amount)
 {
-    json_integer_set(json_object_get(group, key), (json_int_t)(member_number(group, key) + amount));
+    uint64_t sum = member_number(group, key) + amount;
+    json_integer_set(json_object_get(group, key), (json_int_t)sum);
 }
 
 json_t *group_findings(const struct job *job)

@@ -23,13 +23,20 @@
 #define GLX_PBUFFER_HEIGHT 0x8040
 #define GLX_PBUFFER_WIDTH 0x8041
 
+/* Without the exit handlers of the driver and of GL, which are not what is being tried. */
+static _Noreturn void leave(int status)
+{
+    fflush(stdout);
+    _exit(status);
+}
+
 static _Noreturn PRINTF_LIKE(1) void give_up(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     vprintf(format, arguments);
     va_end(arguments);
-    exit(EXIT_FAILURE);
+    leave(EXIT_FAILURE);
 }
 
 static void *find(const char *library, const char *name)
@@ -169,7 +176,7 @@ static void probe_ipc(void)
     CALL(cuIpcGetMemHandle, &handle, address);
     if (write(channel[1], &handle, sizeof handle) < 0 || waitpid(peer, &status, 0) < 0 ||
         status != 0)
-        exit(EXIT_FAILURE);
+        leave(EXIT_FAILURE);
 }
 
 static void probe_managed(void)
@@ -245,7 +252,7 @@ int probe_run(const char *name)
     for (size_t i = 0; i < PROBE_COUNT; i++) {
         if (strcmp(probes[i].name, name) == 0) {
             probes[i].run();
-            return EXIT_SUCCESS;
+            leave(EXIT_SUCCESS);
         }
     }
     return cli_refuse("no probe is called '%s'.", name);

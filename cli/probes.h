@@ -13,5 +13,6 @@ struct probe {
 #define PROBE_COUNT 9
 extern const struct probe probes[PROBE_COUNT];
 
-/* Each prints one line on stdout, about what it saw or what failed. Returns the exit status. */
+/* Each prints one line on stdout, about what it saw or what failed. Returns only for an
+ * unknown NAME, with the exit status. */
 int probe_run(const char *name);

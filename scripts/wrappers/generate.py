@@ -92,7 +92,7 @@ def wrapper(f: Function) -> Iterator[str]:
     yield f"    const uint64_t words[] = {{{words_of(f)}}};"
     for p in f.params:
         if p.is_output:
-            yield f'    _Static_assert(sizeof *{p.name} == 4 || sizeof *{p.name} == 8, "an output");'
+            yield f'    _Static_assert(sizeof *{p.name} == 4 || sizeof *{p.name} == 8, "output");'
     if has_shortcut(f):
         outputs, wide = outputs_of(f)
         trailer, stream = index_of(f, has_trailer), index_of(f, is_stream)

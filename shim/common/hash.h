@@ -26,6 +26,15 @@ static inline unsigned hash_word(const void *key)
 #include <uthash.h>
 #include <utlist.h>
 
+/* A forked child cannot free its parent's table, which another thread may have been changing. It
+ * keeps a pointer, or LeakSanitizer would fail the program for it. */
+#define HASH_ABANDON(head)                                                                         \
+    do {                                                                                           \
+        static void *volatile abandoned;                                                           \
+        abandoned = (head) ? (head)->hh.tbl : abandoned;                                           \
+        (head) = NULL;                                                                             \
+    } while (0)
+
 /* uthash lets a chain reach ten entries, each a cache miss in a large table. After an add, this
  * keeps the buckets ahead of the entries; without memory the table stays as it is. */
 #define HASH_KEEP_SPARSE(head)                                                                     \

@@ -139,10 +139,9 @@ uint64_t ledger_held(int device)
     return bytes;
 }
 
-/* The parent's other threads may have been anywhere in the table, so it is dropped, not freed. */
 void ledger_reset_in_child(void)
 {
     pthread_mutex_init(&lock, NULL);
-    entries = NULL;
+    HASH_ABANDON(entries);
     memset(held, 0, sizeof held);
 }

@@ -26,7 +26,7 @@ void names_start(const struct ring *new_ring)
 {
     pthread_mutex_init(&lock, NULL);
     ring = new_ring;
-    kernels = NULL;
+    HASH_ABANDON(kernels);
     library_count = 0;
 }
 

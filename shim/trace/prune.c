@@ -112,7 +112,8 @@ static void remove_excess(const char *folder, struct file *files, size_t count, 
     }
 }
 
-void prune_folder(const char *folder, uint64_t keep_bytes, const struct ring *own_ring)
+void prune_folder(const char *folder, uint64_t keep_bytes, const struct ring *own_ring,
+                  const char *own_path)
 {
     struct dirent **entries;
     int entry_count = scandir(folder, &entries, has_our_name, NULL);
@@ -125,7 +126,7 @@ void prune_folder(const char *folder, uint64_t keep_bytes, const struct ring *ow
         char path[PATH_MAX];
         struct stat status;
         if (lstat(join(path, folder, entries[i]->d_name), &status) != 0 ||
-            !S_ISREG(status.st_mode) || status.st_uid != geteuid())
+            !S_ISREG(status.st_mode) || status.st_uid != geteuid() || strcmp(path, own_path) == 0)
             continue;
         files[count++] = (struct file){.name = entries[i]->d_name,
                                        .size = (uint64_t)status.st_size,

@@ -218,7 +218,7 @@ bool store_dump_now(void)
 void store_prune(void)
 {
     if (trace_path[0] && settings.keep_bytes != KEEP_EVERYTHING)
-        prune_folder(folder, settings.keep_bytes + (is_finished ? 0 : ring_size), &ring);
+        prune_folder(folder, settings.keep_bytes, &ring, ring_path);
 }
 
 bool store_finish(int exit_status)

@@ -213,8 +213,9 @@ int main(int argc, char **argv)
     void *(*find)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
     drivers_own = (struct entries){find(driver, "cuCtxGetCurrent"), find(driver, "cuLaunchKernel")};
-    if (getenv("TRACER"))
-        start_cupti(getenv("TRACER"));
+    const char *tracer = getenv("TRACER");
+    if (tracer)
+        start_cupti(tracer);
     context = gpu_start();
     stream = new_stream();
     if (strcmp(argv[1], "calls") == 0) {

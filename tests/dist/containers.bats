@@ -91,7 +91,7 @@ contained() {
     "${podman[@]}" build --quiet --pull=never --build-arg BASE=localhost/base -t localhost/cudafix \
         -f "$COMPONENT/Containerfile" "$BATS_FILE_TMPDIR"
     "${run[@]}" localhost/cudafix cp /usr/local/lib/libcudafix.so /.cudafix/lib/
-    # shellcheck disable=SC2046 # the component's own variables
+    # shellcheck disable=SC2016,SC2046 # the component's own variables
     "${run[@]}" --user 4321 --volume "$APP:/app:ro" --env LD_LIBRARY_PATH=/app \
         $(sed -n '/name: cudafix-target/,$s/.*{name: \([A-Z_]*\), value: "*\([^"]*\)"*}/--env=\1=\2/p' "$COMPONENT/pod.yaml") \
         localhost/base sh -c '/app/steps start; for i in $(seq 40); do /app/steps start fault sync raise=9; done; true' &>log

@@ -76,7 +76,7 @@ record() {
         _cudafix
         echo " ${COMPREPLY[*]} "
     }
-    # shellcheck source=cli/cudafix.bash
+    # shellcheck source=/dev/null
     source "$TESTS/../cli/cudafix.bash"
     for verb in $(verbs); do
         [[ $(completions "") == *" $verb "* ]]

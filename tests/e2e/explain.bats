@@ -16,7 +16,7 @@ with_nodes() {
     cp "$BUILD/tests/sim/libcuda.so.1" compat
     shim HOME="$PWD" LD_LIBRARY_PATH=compat CUDAFIX_INJECT=cuInit:error=34 "$STEPS" init
     found driver-library
-    said "~/compat/libcuda.so.1 is a stub"
+    said ": ~/compat/libcuda.so.1 is a stub"
     shim LD_LIBRARY_PATH=compat CUDAFIX_INJECT=cuInit:error=804 "$STEPS" init
     said "the forward-compatibility library $PWD/compat/libcuda.so.1"
     shim CUDAFIX_INJECT=cuInit:error=803 "$STEPS" init

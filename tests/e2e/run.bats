@@ -58,6 +58,7 @@ load ../support/helpers
 }
 
 @test "run finishes a crashed process's ring, and gives the verdict last" {
+    # shellcheck disable=SC2016 # for the inner shell
     bare "$CUDAFIX" run sh -c '"$0" start fault sync raise=9; echo Traceback >&2; exit 1' "$STEPS"
     exited 1
     [[ ${stderr#*Traceback} == *"verdict: steps (pid "*"crashed or was killed"*"[kernel-fault]"* ]]
@@ -67,6 +68,7 @@ load ../support/helpers
 
 @test "run leaves alone the rings of other runs, and of a process that lives on" {
     shim "$STEPS" init raise=9
+    # shellcheck disable=SC2016
     bare "$CUDAFIX" run sh -c '"$0" init touch=ready await=over >/dev/null 2>&1 3>&- & "$0" await=ready' "$STEPS"
     file_count '*.ring' 2
     touch over
@@ -74,7 +76,7 @@ load ../support/helpers
 }
 
 @test "run adds nothing to a run that went well, was repaired or was interrupted" {
-    bare "$CUDAFIX" run "$STEPS" start fork=1
+    bare "$CUDAFIX" run "$STEPS" start alloc=1M fork=1
     said_nothing
     bare "$CUDAFIX" run "$STEPS" init gl kernels alloc=900G
     [[ $stderr == *repaired* && $stderr != *verdict* ]]

@@ -8,9 +8,10 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 mkdir settings injection ring trace
-export RING=$scratch/stored.ring
+export HOME=$scratch RING=$scratch/stored.ring
 gzip -dc "$fixtures/format-1.ring.gz" >"$RING"
 cp "$fixtures/format-1.jsonl" trace
+# shellcheck disable=SC2088 # the parser expands it
 printf '%s\n' 'none, pool,-wait' '"1.5 GiB"' 10% 500ms '~/a' problem | split -l1 - settings/
 printf '%s\n' 'vgpu,cuMemAlloc:error=OUT_OF_MEMORY:when=2..3:for=1s:above=1M' 'cuInit:error=2:when=1+' \
     cuDeviceGetAttribute:attribute=115:value=0 | split -l1 - injection/

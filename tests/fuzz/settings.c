@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (!setting_table[i].parse(value, &parsed, &complaint))
             INSIST(complaint.text[0] && !parsed.fixes && !parsed.wait_ns && !parsed.faults.count);
         INSIST(parsed.ring_bytes >= SMALLEST_RING && parsed.ring_bytes <= LARGEST_RING);
-        INSIST(parsed.folder[0] == '\0' || parsed.folder[0] == '/' || getenv("HOME")[0] != '/');
+        INSIST(parsed.folder[0] == '\0' || parsed.folder[0] == '/');
     }
     free(text);
     return 0;

@@ -15,6 +15,7 @@ void *dlsym(void *handle, const char *name)
     if (strcmp(name, "cuHooked") == 0)
         return (void *)answer_for_itself;
     void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-    next = next ? next : dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
+    if (!next)
+        next = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
     return next(handle, name);
 }

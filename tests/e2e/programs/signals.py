@@ -8,7 +8,7 @@ import sys
 import termios
 
 # Real-time signals queue, so a second delivery cannot hide in the first. And they come after the
-# ordinary ones, so the last, which goes through the launcher, shows that nothing else is on its way.
+# ordinary ones, so the last, which goes through the launcher, shows that no other is on its way.
 QUEUED, LAST = signal.SIGRTMIN, signal.SIGRTMIN + 1
 PROGRAM = f"""
 import os, signal

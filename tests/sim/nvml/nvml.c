@@ -24,7 +24,8 @@ int nvmlDeviceGetMemoryInfo(uintptr_t device, uint64_t *total_free_used);
 
 static bool is_in_profile(const char *name)
 {
-    return getenv("SIM_PROFILE") && strstr(getenv("SIM_PROFILE"), name);
+    const char *profile = getenv("SIM_PROFILE");
+    return profile && strstr(profile, name);
 }
 
 int nvmlInit_v2(void)
@@ -59,7 +60,8 @@ int nvmlDeviceGetVirtualizationMode(uintptr_t device, int *mode)
 int nvmlDeviceGetComputeRunningProcesses(uintptr_t device, unsigned *count, struct user *users)
 {
     uint64_t slots[CARD_SLOTS][SIM_DEVICES];
-    int fd = open(getenv("SIM_CARD"), O_RDONLY | O_CLOEXEC);
+    const char *card = getenv("SIM_CARD");
+    int fd = open(card ? card : "", O_RDONLY | O_CLOEXEC);
     if (pread(fd, slots, sizeof slots, 0) != sizeof slots)
         return NOT_FOUND;
     *count = 0;
