@@ -46,8 +46,10 @@ json_t *group_findings(const struct job *job)
             json_t *group = find_group(groups, by_key, finding);
             add_to(group, "count", member_number(finding, "count"));
             add_to(group, "processes", 1);
-            json_array_append(json_object_get(group, "ranks"),
-                              json_object_get(process->header, "rank"));
+            if (json_object_get(process->header, "rank"))
+                json_array_append_new(
+                    json_object_get(group, "ranks"),
+                    json_integer((json_int_t)member_number(process->header, "rank")));
         }
     }
     json_decref(by_key);

@@ -93,11 +93,11 @@ reported() {
     # shellcheck disable=SC2016 # a fence
     sed 's/"steps"/"\\u001b[2J"/; s/"advice":"/&\\n```\\n# <img src=x> @all /' traces/* >hostile
     for format in text markdown json; do
-        "$CUDAFIX" report --format "$format" hostile >"$format"
-        run ! grep -P '[\x00-\x1f]' "$format"
+        "$CUDAFIX" report --format "$format" hostile >"as-$format"
+        run ! grep -P '[\x00-\x1f]' "as-$format"
     done
-    grep -q '^    .*<img' markdown
-    run ! grep -vxE '|    .*|### cudafix report|\*\*[A-Za-z]+\*\*' markdown
+    grep -q '^    .*<img' as-markdown
+    run ! grep -vxE '|    .*|### cudafix report|\*\*[A-Za-z]+\*\*' as-markdown
 }
 
 @test "a pasted or reformatted trace gives the same report" {
