@@ -53,8 +53,11 @@ load ../support/helpers
 }
 
 @test "run leaves ignored signals, the mask and closed descriptors as they were" {
-    local look=(sh -c 'grep -E "^Sig(Blk|Ign)" /proc/$$/status; ls /proc/$$/fd')
-    [[ $(trap '' HUP CHLD && "${look[@]}" <&-) == "$(trap '' HUP CHLD && "$CUDAFIX" run "${look[@]}" <&-)" ]]
+    look() {
+        env --ignore-signal=HUP,CHLD --block-signal=USR1 "$@" grep -E '^Sig(Blk|Ign)' /proc/self/status
+        "$@" find /proc/self/fd/ -lname '/dev/*' -o -lname 'socket:*' <&- 2>&1
+    }
+    diff <(look env) <(look "$CUDAFIX" run)
 }
 
 @test "run finishes a crashed process's ring, and gives the verdict last" {
