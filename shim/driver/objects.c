@@ -7,7 +7,7 @@
 
 #define VERSION_HIDDEN 0x8000
 
-static bool are_equal(const char *a, const char *b)
+bool names_are_equal(const char *a, const char *b)
 {
     while (*a && *a == *b) {
         a++;
@@ -34,7 +34,8 @@ const void *object_table(const struct object *object, int64_t tag)
 bool object_is_named(const struct object *object, const char *soname)
 {
     uintptr_t offset = object_value(object, DT_SONAME);
-    return offset && are_equal((const char *)object_table(object, DT_STRTAB) + offset, soname);
+    return offset &&
+           names_are_equal((const char *)object_table(object, DT_STRTAB) + offset, soname);
 }
 
 bool object_is_cudafix(const struct object *object)
@@ -46,7 +47,7 @@ static void *match_symbol(const struct object *object, uint32_t index, const cha
 {
     const ElfW(Sym) *symbol = (const ElfW(Sym) *)object_table(object, DT_SYMTAB) + index;
     if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-        !are_equal((const char *)object_table(object, DT_STRTAB) + symbol->st_name, name))
+        !names_are_equal((const char *)object_table(object, DT_STRTAB) + symbol->st_name, name))
         return NULL;
     const ElfW(Versym) *versions = object_table(object, DT_VERSYM);
     if (versions && versions[index] & VERSION_HIDDEN)

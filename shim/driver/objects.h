@@ -24,6 +24,9 @@ bool objects_visit(bool (*visit)(const struct object *object, void *data), void 
  * sanitizer is still setting up its interceptors. */
 void *objects_find_next(const char *name, bool past_libc);
 
+/* Likewise calls nothing. */
+bool names_are_equal(const char *a, const char *b);
+
 /* The object that ADDRESS lies in. */
 bool objects_find_holder(const void *address, struct object *holder);
 

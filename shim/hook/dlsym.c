@@ -69,3 +69,32 @@ dlsym_function route_dlsym(void *handle, const char *name, const void *caller)
     deepbind_catch_up();
     return is_driver_name(name) ? route_driver_name(handle, name, caller) : next_dlsym();
 }
+
+static bool holds_caller_or_us(const struct object *object, void *caller)
+{
+    if (object_holds(object, (const void *)own_dlsym))
+        *(const void **)caller = NULL;
+    return !*(const void **)caller || object_holds(object, *(const void **)caller);
+}
+
+static bool is_loaded_before_us(const void *caller)
+{
+    return objects_visit(holds_caller_or_us, &caller) && caller;
+}
+
+static void *give_own_dlsym(void *handle, const char *name, const char *version)
+{
+    void *volatile found = next_dlvsym()(handle, name, version);
+    return found ? (void *)own_dlsym : NULL;
+}
+
+/* Another dlsym hook can find the next one only by version, and ours has none. Without this, one
+ * that is preloaded first would cut us out. */
+dlvsym_function route_dlvsym(void *handle, const char *name, const char *version,
+                             const void *caller)
+{
+    (void)version;
+    return handle == RTLD_NEXT && names_are_equal(name, "dlsym") && is_loaded_before_us(caller)
+               ? give_own_dlsym
+               : next_dlvsym();
+}

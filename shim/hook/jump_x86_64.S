@@ -1,8 +1,9 @@
-/* dlsym and dlopen for x86-64. Each asks its route_ function where the call belongs and jumps there
+/* The dl hooks for x86-64. Each asks its route_ function where the call belongs and jumps there
  * with the caller's return address in place, which is how the loader knows who is asking. */
 #include <cet.h>
 
-.macro HOOK name
+/* CALLER is the register of the argument after the last. */
+.macro HOOK name, caller
     .globl \name, own_\name
     .hidden own_\name
     .type \name, @function
@@ -11,14 +12,16 @@
 own_\name:
     .cfi_startproc
     _CET_ENDBR
-    mov (%rsp), %rdx
     sub $24, %rsp
     .cfi_adjust_cfa_offset 24
     mov %rdi, (%rsp)
     mov %rsi, 8(%rsp)
+    mov %rdx, 16(%rsp)
+    mov 24(%rsp), \caller
     call route_\name
     mov (%rsp), %rdi
     mov 8(%rsp), %rsi
+    mov 16(%rsp), %rdx
     add $24, %rsp
     .cfi_adjust_cfa_offset -24
     jmp *%rax
@@ -27,7 +30,8 @@ own_\name:
 .endm
 
     .text
-    HOOK dlsym
-    HOOK dlopen
+    HOOK dlsym, %rdx
+    HOOK dlvsym, %rcx
+    HOOK dlopen, %rdx
 
     .section .note.GNU-stack, "", @progbits

@@ -19,6 +19,12 @@ dlsym_function next_dlsym(void)
     return (dlsym_function)find_once(&cache, "dlsym");
 }
 
+dlvsym_function next_dlvsym(void)
+{
+    static _Atomic(void *) cache;
+    return (dlvsym_function)find_once(&cache, "dlvsym");
+}
+
 dlopen_function next_dlopen(void)
 {
     static _Atomic(void *) cache;

@@ -65,9 +65,9 @@ unchanged() {
     ((${#lines[@]} > 400))
 }
 
-@test "before and after jemalloc, libfaketime and another dlsym hook" {
+@test "before and after jemalloc and libfaketime, whose clock stands still" {
     export FAKETIME='2020-01-01 00:00:00' CUDAFIX_WAIT=100ms
-    for other in "$LIBRARIES"/{libjemalloc.so.2,faketime/libfaketime.so.1} "$PLUGINS/lookup_hook.so"; do
+    for other in "$LIBRARIES"/{libjemalloc.so.2,faketime/libfaketime.so.1}; do
         for order in "$SHIM $other" "$other $SHIM"; do
             shim LD_PRELOAD="$order" CUDAFIX_INJECT=cuMemAllocAsync:error=801,cuIpcGetMemHandle:error=2 \
                 timeout 60 "$STEPS" init gl kernels async=1M compute export threads-at-once=4
@@ -78,9 +78,5 @@ unchanged() {
                 traced 'len(named("cuDriverGetVersion")) == 1'
             done
         done
-    done
-    for order in "$SHIM $other" "$other $SHIM"; do
-        shim LD_PRELOAD="$order" "$PROGRAMS/lookups" handle cuHooked
-        printed "0 77"
     done
 }

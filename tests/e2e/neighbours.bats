@@ -11,6 +11,17 @@ load ../support/helpers
     done
 }
 
+@test "before and after another dlsym hook, each sees its own names" {
+    for order in "$SHIM $PLUGINS/lookup_hook.so" "$PLUGINS/lookup_hook.so $SHIM"; do
+        for way in handle proc-v2 default-after-global; do
+            shim LD_PRELOAD="$order" "$PROGRAMS/lookups" "$way"
+            traced 'len(named("cuDriverGetVersion")) == 1'
+        done
+        shim LD_PRELOAD="$order" "$PROGRAMS/lookups" handle cuHooked
+        printed "0 77"
+    done
+}
+
 @test "null outputs are neither read nor written" {
     bare "$STEPS" start null-outputs
     local expected=$output

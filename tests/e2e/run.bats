@@ -55,7 +55,7 @@ load ../support/helpers
 @test "run leaves ignored signals, the mask and closed descriptors as they were" {
     look() {
         env --ignore-signal=HUP,CHLD --block-signal=USR1 "$@" grep -E '^Sig(Blk|Ign)' /proc/self/status
-        "$@" find /proc/self/fd/ -lname '/dev/*' -o -lname 'socket:*' <&- 2>&1
+        "$@" ls /proc/self/fd <&-
     }
     diff <(look env) <(look "$CUDAFIX" run)
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define NOT_FOUND 6
+#define GET_ANY_LOCK 36 /* F_OFD_GETLK, which sees our own too; glibc 2.17 has no name for it */
 
 struct user {
     unsigned pid;
@@ -67,7 +68,8 @@ int nvmlDeviceGetComputeRunningProcesses(uintptr_t device, unsigned *count, stru
     *count = 0;
     for (int slot = 0; slot < CARD_SLOTS; slot++) {
         struct flock lock = {.l_type = F_WRLCK, .l_start = slot, .l_len = 1};
-        if (slots[slot][device] > 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK)
+        if (slots[slot][device] > 0 && fcntl(fd, GET_ANY_LOCK, &lock) == 0 &&
+            lock.l_type != F_UNLCK)
             users[(*count)++] = (struct user){(unsigned)lock.l_pid, slots[slot][device]};
     }
     return 0;
