@@ -10,6 +10,13 @@
 #include <dlfcn.h>
 #include <errno.h>
 
+/* In glibc 2.17 a failed RTLD_NEXT leaves dlerror() unset. A failure on a handle sets it. */
+static void *fail_to_find(const char *name)
+{
+    void *libc = next_dlopen()("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    return libc ? next_dlsym()(libc, name) : NULL;
+}
+
 /* A look-up that finds our own export is made again past us, so that what the driver lacks stays
  * lacking and dlerror() says so. */
 static void *look_up(void *handle, const char *name)
@@ -18,6 +25,8 @@ static void *look_up(void *handle, const char *name)
     enum function function = function_find(name);
     if (function != FUNCTION_COUNT && address == wrapper_address(function)) {
         void *hidden = next_dlsym()(RTLD_NEXT, name);
+        if (!hidden && handle != RTLD_NEXT)
+            return fail_to_find(name);
         return hidden && library_next(function) ? address : hidden;
     }
     int saved_errno = errno;

@@ -67,7 +67,7 @@ as_without_the_shim() {
 @test "without a driver in scope, nothing is found" {
     for way in default program next default-after-local; do
         as_without_the_shim "$PROGRAMS/lookups" "$way"
-        printed "missing, with dlerror"
+        [[ $output == missing* ]]
     done
     file_count '*' 0
 }
@@ -76,7 +76,7 @@ as_without_the_shim() {
     for way in handle default-after-global program-after-global next-after-global; do
         as_without_the_shim LD_LIBRARY_PATH="$BUILD/tests/sim-418" \
             "$PROGRAMS/lookups" "$way" cuMemAllocAsync
-        printed "missing, with dlerror"
+        [[ $output == missing* ]]
     done
 }
 

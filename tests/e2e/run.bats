@@ -57,7 +57,7 @@ load ../support/helpers
         env --ignore-signal=HUP,CHLD --block-signal=USR1 "$@" grep -E '^Sig(Blk|Ign)' /proc/self/status
         "$@" ls /proc/self/fd <&-
     }
-    diff <(look env) <(look "$CUDAFIX" run)
+    [[ $(look env) == "$(look "$CUDAFIX" run)" ]]
 }
 
 @test "run finishes a crashed process's ring, and gives the verdict last" {

@@ -19,8 +19,8 @@ never_waited() {
 @test "an allocation of nearly the whole card waits for a neighbour to leave, on either allocator" {
     for way in "nothing alloc" "nothing async" "no-pools async"; do
         rm -f go
-        in_background "$STEPS" start alloc=40G touch=ready await=go sleep-ms=200
-        shim SIM_PROFILE="${way% *}" CUDAFIX_WAIT=1m "$STEPS" start touch=go "${way#* }=79G"
+        in_background "$STEPS" start alloc=40G touch=ready await=go sleep-ms=500
+        shim SIM_PROFILE="${way% *}" CUDAFIX_WAIT=1m "$STEPS" start pool touch=go "${way#* }=79G"
         printed "${way#* } 0"
         traced 'findings["wait"]["outcome"] == "repaired"'
     done
