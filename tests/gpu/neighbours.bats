@@ -47,7 +47,7 @@ PYTHON
 
 # CUPY_TESTS is a folder with test_memory, test_memory_hook, test_pinned_memory, test_stream and
 # test_graph from tests/cupy_tests/cuda_tests in CuPy's source. They run in turn: some fill the card.
-@test "CuPy's own tests end the same with the shim, and with pool-always but for three" {
+@test "CuPy's own tests end the same with the shim, and with pool-always but for four" {
     [[ -d ${CUPY_TESTS-} ]] || skip "CUPY_TESTS names no folder"
     outcomes() {
         env "$@" "$PYTHON" -m pytest -q -p no:cacheprovider --junit-xml=results.xml "$CUPY_TESTS" &>log || true
@@ -57,7 +57,9 @@ PYTHON
     echo "# $(awk '{ print $NF }' bare | sort | uniq -c | xargs)" >&3
     (($(grep -c ' passed$' bare) > 150))
     outcomes LD_PRELOAD="$SHIM" | diff bare -
-    # These take for granted that a pool reserves more than it is asked for.
+    # Three take for granted that a pool reserves more than it is asked for. One expects out of memory
+    # from cuMemAlloc while the pool holds idle memory, which the stand-in gives back instead.
+    local differing='free_bytes2|total_bytes2|total_bytes_stream|free_all_blocks_large_chunk'
     outcomes LD_PRELOAD="$SHIM" CUDAFIX_FIXES=pool-always |
-        diff <(sed -E '/AsyncPool.test_(free_bytes2|total_bytes2|total_bytes_stream) /s/passed/failure/' bare) -
+        diff <(sed -E "/AsyncPool.test_($differing) /s/passed/failure/" bare) -
 }
