@@ -114,10 +114,9 @@ static void mix(void)
 }
 
 /* The new context may well have the old one's address, and has a buffer of the same name. */
-static void outlive_gl(void)
+static void unregister_after_gl(void)
 {
     GLuint buffer;
-    uint64_t before = free_memory();
     CUgraphicsResource resource = register_new_buffer(&buffer, 0);
     CUgraphicsResource left_mapped = register_new_buffer(&buffer, 0);
     write_through(resource, 1);
@@ -130,6 +129,15 @@ static void outlive_gl(void)
     window_close(window);
     show(cuGraphicsUnregisterResource(resource));
     show(cuGraphicsUnregisterResource(resource));
+}
+
+/* The second time is measured: the driver keeps some memory of its own from the first. */
+static void outlive_gl(void)
+{
+    unregister_after_gl();
+    uint64_t before = free_memory();
+    window = window_open(NULL);
+    unregister_after_gl();
     printf("leaked %lld\n", (long long)(before - free_memory()));
 }
 
