@@ -4,7 +4,7 @@
  *
  *   recording calls     each call; under a preload, also what it adds to the driver's own function,
  *                       timed in turn in this process, where the noise is the same for both
- *   recording threads   what is added on 1 thread, and on each of 16
+ *   recording threads   what is added on 1 thread, and on each of 8 and of 16
  *   recording dump      of 30,000 launches; and resident memory, early and ten million calls later
  */
 #include "cudafix.h"
@@ -222,6 +222,7 @@ int main(int argc, char **argv)
         measure_calls();
     } else if (strcmp(argv[1], "threads") == 0) {
         measure_threads(1);
+        measure_threads(THREADS / 2);
         measure_threads(THREADS);
     } else {
         measure_dump();

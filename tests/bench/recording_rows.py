@@ -68,13 +68,11 @@ def bench_calls():
 
 def bench_threads():
     (shim,) = alternate("bench/recording", [SHIM], "threads")
-    ratio_row(
-        "Added to a call on each of 16 threads, against 1",
-        shim["added_on_1"],
-        shim["added_on_16"],
-        1.5,
-    )
-    ratio_row("The driver's own time for it, likewise", shim["bare_on_1"], shim["bare_on_16"])
+    for count, limit in ((8, None), (16, 1.5)):
+        what = f"Added to a call on each of {count} threads, against 1"
+        ratio_row(what, shim["added_on_1"], shim[f"added_on_{count}"], limit)
+        what = "The driver's own time for it, likewise"
+        ratio_row(what, shim["bare_on_1"], shim[f"bare_on_{count}"])
 
 
 def bench_idle_process():

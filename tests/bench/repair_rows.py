@@ -24,7 +24,7 @@ def bench_pool():
     added_row("Allocate and free on the driver's pool", bare["one_stream"], shim["one_stream"])
     ratio_row("The same on the stand-in", bare["one_stream"], stand_in["one_stream"], 0.6)
     ratio_row("The same on two streams", bare["two_streams"], stand_in["two_streams"], 0.6)
-    (live,) = alternate("bench/costs", [STAND_IN], "live", rounds=3)
+    live, bare_live = alternate("bench/costs", [STAND_IN, BARE], "live", rounds=3)
     ratio_row(
         "The same beside 100,000 live blocks, against 100",
         live["beside_few"],
@@ -37,6 +37,7 @@ def bench_pool():
         live["among_many"],
         2,
     )
+    ratio_row("The driver's pool, likewise", bare_live["among_few"], bare_live["among_many"])
 
 
 def bench_waits():
