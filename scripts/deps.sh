@@ -41,7 +41,12 @@ unpack_debs() {
 install_wheels() {
     local pip=("$python" -m pip)
     if ! "${pip[@]}" --version &>/dev/null; then
-        [[ -d $deps/root/usr/share/python-wheels ]] || unpack_debs python3-pip-whl
+        [[ -d $deps/root/usr/share/python-wheels ]] || unpack_debs python3-pip-whl ca-certificates
+        # Debian's pip brings no certificates, and a minimal system has none.
+        if [[ ! -e /etc/ssl/certs/ca-certificates.crt ]]; then
+            cat "$deps"/root/usr/share/ca-certificates/mozilla/*.crt >"$deps/certificates.pem"
+            export PIP_CERT=${PIP_CERT:-$deps/certificates.pem}
+        fi
         pip=("$python" "$(echo "$deps"/root/usr/share/python-wheels/pip-*.whl)/pip")
     fi
     echo "deps: installing $(grep -o '^[a-z][^ ]*' "$scripts/$1" | xargs) into $deps/$2"
