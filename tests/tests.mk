@@ -69,6 +69,8 @@ $(DEPS)/test.done: | $(DEPS)/build.done
 	@scripts/deps.sh test $(DEPS) && touch $@
 
 $(BUILD)/obj/tests/%.o: OWN_FLAGS = -Itests -DSIM_VERSION=13000
+# A sanitizer calls dlsym before it can run instrumented code.
+$(BUILD)/obj/tests/e2e/plugins/lookup_hook.o: OWN_FLAGS = -fno-sanitize=all
 $(patsubst $(T)/%,$(BUILD)/obj/tests/%.o,$(UNIT_TESTS) $(DRIVER_TESTS)): | $(DEPS)/test.done
 
 # A program has no run path to the simulated driver: LD_LIBRARY_PATH chooses it or the real one.

@@ -17,7 +17,7 @@ with_nodes() {
     shim HOME="$PWD" LD_LIBRARY_PATH=compat CUDAFIX_INJECT=cuInit:error=34 "$STEPS" init
     found driver-library
     said ": ~/compat/libcuda.so.1 is a stub"
-    shim LD_LIBRARY_PATH=compat CUDAFIX_INJECT=cuInit:error=804 "$STEPS" init
+    shim HOME="$PWD/elsewhere" LD_LIBRARY_PATH=compat CUDAFIX_INJECT=cuInit:error=804 "$STEPS" init
     said "the forward-compatibility library $PWD/compat/libcuda.so.1"
     shim CUDAFIX_INJECT=cuInit:error=803 "$STEPS" init
     said "does not work with the kernel module" reboot

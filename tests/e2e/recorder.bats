@@ -66,18 +66,27 @@ load ../support/helpers
     done
 }
 
+# header_works FLAG...
+header_works() {
+    ${CC:-cc} "$@" -Wall -Wextra -pedantic -Werror -I"$TESTS/../include" -o marks "$TESTS/e2e/programs/marks.c" \
+        ${SANITIZERS:+-fsanitize=$SANITIZERS}
+    bare ./marks
+    printed "none -1"
+    shim ./marks
+    printed "$("$CUDAFIX" --version | cut -d' ' -f2) 0"
+    said_nothing
+    traced 'summary["calls"] == 0'
+    "$CUDAFIX" show | grep -qF -- '--- epoch "1" ---'
+}
+
 @test "cudafix.h marks, dumps from a signal handler, and does nothing without the shim" {
-    for compiler in "${CC:-cc} -std=c99 -fpie -pie" "${CC:-cc} -fno-pie -no-pie" "${CC:-cc} -x c++ -O2"; do
-        $compiler -Wall -Wextra -pedantic -Werror -I"$TESTS/../include" -o marks "$TESTS/e2e/programs/marks.c" \
-            ${SANITIZERS:+-fsanitize=$SANITIZERS}
-        bare ./marks
-        printed "none -1"
-        shim ./marks
-        printed "$("$CUDAFIX" --version | cut -d' ' -f2) 0"
-        said_nothing
-        traced 'summary["calls"] == 0'
-        "$CUDAFIX" show | grep -qF -- '--- epoch "1" ---'
-    done
+    header_works -std=c99 -fpie -pie
+    header_works -fno-pie -no-pie
     shim CUDAFIX_DUMP=never ./marks
     printed -1
+}
+
+@test "cudafix.h works from C++" {
+    ${CC:-cc} -x c++ -E /dev/null &>/dev/null || skip "g++ is not installed"
+    header_works -x c++ -O2
 }
