@@ -74,8 +74,8 @@ load ../support/helpers
     # shellcheck disable=SC2016
     bare "$CUDAFIX" run sh -c '"$0" init touch=ready await=over >/dev/null 2>&1 3>&- & "$0" await=ready' "$STEPS"
     file_count '*.ring' 2
-    touch over
     file_count '*.part' 0
+    touch over
 }
 
 @test "run adds nothing to a run that went well, was repaired or was interrupted" {
