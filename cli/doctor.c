@@ -1,26 +1,14 @@
 /* cudafix doctor: runs each probe under the shim, without and with the fixes. */
+#include "attempt.h"
 #include "cli.h"
 #include "flags.h"
 #include "page.h"
 #include "probes.h"
-#include "verdict.h"
+#include "reader.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-struct attempt {
-    const char *result; /* works, fails, crashes or hangs */
-    char detail[256];
-    json_t *findings;
-};
 
 static uint64_t limit_ns = 30 * SECOND;
 
@@ -37,107 +25,10 @@ static int print_help(void)
     return EXIT_SUCCESS;
 }
 
-/* In a group of its own, so that a probe's second process can be ended with it. */
-static _Noreturn void become_probe(const char *name, bool with_fixes, const char *folder,
-                                   int output)
+static json_t *examine(const struct probe *probe)
 {
-    setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(output, STDOUT_FILENO);
-    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
-    if (!with_fixes)
-        setenv("CUDAFIX_FIXES", "none", 1);
-    setenv("CUDAFIX_DIR", folder, 1);
-    setenv("CUDAFIX_DUMP", "always", 1);
-    setenv("CUDAFIX_RING", "64K", 1);
-    char *self = realpath("/proc/self/exe", NULL);
-    execl(self ? self : "", "cudafix", "doctor", "--probe", name, NULL);
-    _exit(EXIT_CANNOT_RUN);
-}
-
-/* Until every process of the probe has ended. False if the time ran out first. */
-static bool read_detail(int input, struct attempt *attempt)
-{
-    uint64_t deadline = monotonic_ns() + limit_ns;
-    for (size_t length = 0;;) {
-        char part[sizeof attempt->detail];
-        uint64_t left_ms = saturating_sub(deadline, monotonic_ns()) / MILLISECOND;
-        if (poll(&(struct pollfd){input, POLLIN, 0}, 1, (int)least(left_ms, INT_MAX)) == 0)
-            return false;
-        ssize_t count = read(input, part, sizeof part);
-        if (count <= 0)
-            return true;
-        size_t kept = least((size_t)count, sizeof attempt->detail - 1 - length);
-        memcpy(attempt->detail + length, part, kept);
-        length += kept;
-    }
-}
-
-/* Empties FOLDER. */
-static json_t *collect_findings(const char *folder, const char *run)
-{
-    struct sources sources = {0};
-    struct job job;
-    json_t *findings = json_array();
-    sources_add_run(&sources, folder, run, 0);
-    job_read(&job, &sources, true);
-    for (size_t i = 0; i < job.count; i++)
-        json_array_extend(findings, job.processes[i].findings);
-    job_free(&job);
-    /* A ring hides its earlier dump until it is gone. */
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < sources.count; i++)
-            unlink(sources.paths[i]);
-        sources_add_run(&sources, folder, run, 0);
-    }
-    sources_free(&sources);
-    return findings;
-}
-
-static struct attempt try_probe(const char *name, bool with_fixes, const char *folder)
-{
-    struct attempt attempt = {.result = "fails"};
-    int channel[2];
-    int status;
-    fflush(stdout);
-    pid_t pid = pipe2(channel, O_CLOEXEC) == 0 ? fork() : -1;
-    if (pid < 0) {
-        cli_warn("cannot start a probe: %s.", strerror(errno));
-        exit(EXIT_CANNOT_START);
-    }
-    if (pid == 0)
-        become_probe(name, with_fixes, folder, channel[1]);
-    close(channel[1]);
-    /* A process that is stuck in the driver may not die, so it is not waited for. */
-    if (!read_detail(channel[0], &attempt)) {
-        kill(-pid, SIGKILL);
-        attempt.result = "hangs";
-        snprintf(attempt.detail, sizeof attempt.detail, "no answer in %s",
-                 describe_duration(limit_ns).text);
-    } else if (waitpid(pid, &status, 0) == pid && WIFSIGNALED(status)) {
-        attempt.result = "crashes";
-        snprintf(attempt.detail, sizeof attempt.detail, "%s", strsignal(WTERMSIG(status)));
-    } else if (status == 0) {
-        attempt.result = "works";
-    }
-    close(channel[0]);
-    attempt.findings = collect_findings(folder, getenv(RUN_VARIABLE));
-    return attempt;
-}
-
-static json_t *attempt_to_json(struct attempt attempt)
-{
-    char *detail = cli_printable(attempt.detail);
-    json_t *json = json_pack("{s:s,s:s,s:o}", "result", attempt.result, "detail", detail,
-                             "findings", attempt.findings);
-    free(detail);
-    return json;
-}
-
-static json_t *examine(const struct probe *probe, const char *folder)
-{
-    json_t *without = attempt_to_json(try_probe(probe->name, false, folder));
-    json_t *with = attempt_to_json(try_probe(probe->name, true, folder));
+    json_t *without = attempt_probe(probe->name, false, limit_ns);
+    json_t *with = attempt_probe(probe->name, true, limit_ns);
     const char *status = !member_is(with, "result", "works")                      ? "fails"
                          : member_is(without, "result", "works")                  ? "works"
                          : json_array_size(json_object_get(with, "findings")) > 0 ? "repaired"
@@ -175,13 +66,13 @@ static void print_row(const json_t *row)
                  cli_format("Install NVIDIA's driver; give a container the GPU with --gpus all."));
 }
 
-static int examine_all(bool as_json, const char *folder)
+static int examine_all(bool as_json)
 {
     json_t *rows = json_array();
     bool is_usable = true;
     for (const struct probe *probe = probes; probe < probes + PROBE_COUNT; probe++) {
         json_t *row = is_usable
-                          ? examine(probe, folder)
+                          ? examine(probe)
                           : json_pack("{s:s,s:s}", "name", probe->name, "status", "not tried");
         is_usable &= !probe->is_essential || !member_is(row, "status", "fails");
         if (!as_json)
@@ -225,12 +116,5 @@ int verb_doctor(int argc, char **argv)
         return EXIT_CANNOT_START;
     setenv(RUN_VARIABLE, "doctor", 1);
     signal(SIGCHLD, SIG_DFL);
-    settings_default_folder(settings.folder);
-    char *folder = cli_format("%s.doctor-XXXXXX", settings.folder);
-    if (!mkdtemp(folder))
-        cli_warn("warning: no explanations, since %s cannot be made: %s.", folder, strerror(errno));
-    int status = examine_all(as_json, folder);
-    rmdir(folder);
-    free(folder);
-    return status;
+    return examine_all(as_json);
 }

@@ -39,14 +39,34 @@ diagnosed() {
     diagnosed 1 "fails, not tried, $rest" LD_LIBRARY_PATH=
 }
 
+# driver_that C_STATEMENTS: a libcuda.so.1 here, whose first call runs them.
+driver_that() {
+    printf '#include <signal.h>\n#include <unistd.h>\nvoid cuDriverGetVersion(void) { %s }' "$1" |
+        "${CC:-cc}" -shared -fPIC -x c -Wl,-soname,libcuda.so.1 -o libcuda.so.1 -
+}
+
 @test "a probe that hangs or crashes is ended and named" {
     for pair in "hangs for (;;) pause();" "crashes raise(SIGKILL);"; do
-        printf '#include <signal.h>\n#include <unistd.h>\nvoid cuDriverGetVersion(void) { %s }' "${pair#* }" |
-            "${CC:-cc}" -shared -fPIC -x c -Wl,-soname,libcuda.so.1 -o libcuda.so.1 -
+        driver_that "${pair#* }"
         bare LD_LIBRARY_PATH="$PWD" "$CUDAFIX" doctor --timeout 1s
         exited 1
         printed "${pair%% *}:" "CUDA is not usable."
     done
+}
+
+@test "Ctrl-C, another signal or a closed pipe ends it, and leaves no file" {
+    mkdir temporary
+    local doctor=(TMPDIR="$PWD/temporary" LD_LIBRARY_PATH="$PWD" "$CUDAFIX" doctor) name
+    for name in INT TERM HUP; do
+        driver_that "kill(getppid(), SIG$name); for (;;) pause();"
+        bare --default-signal "${doctor[@]}"
+        exited $((128 + $(kill -l "$name")))
+        [[ -z $output && -z $(ls temporary) ]] || fail "left: $(ls -R temporary)"
+    done
+    bare --ignore-signal=HUP "${doctor[@]}" --timeout 1s
+    printed "hangs: no answer in 1 s"
+    env --default-signal TMPDIR="$PWD/temporary" DISPLAY= "$CUDAFIX" doctor | head -n 1
+    [[ -z $(ls temporary) ]]
 }
 
 @test "bad flags and settings are refused" {
