@@ -53,13 +53,18 @@ static uint64_t failure_time(const struct process *process)
                      process->cause ? cause_time(process->cause) : process->last_ns);
 }
 
-static const struct process *find_first(const struct job *job)
+/* NULL only where ONLY_FAILED leaves none. */
+static const struct process *find_first(const struct job *job, bool only_failed)
 {
-    const struct process *first = job->processes;
-    for (const struct process *other = first + 1; other < job->processes + job->count; other++)
-        if (rank_of(other) < rank_of(first) ||
+    const struct process *first = NULL;
+    for (const struct process *other = job->processes; other < job->processes + job->count;
+         other++) {
+        if (only_failed && !process_has_failed(other))
+            continue;
+        if (!first || rank_of(other) < rank_of(first) ||
             (rank_of(other) == rank_of(first) && failure_time(other) < failure_time(first)))
             first = other;
+    }
     return first;
 }
 
@@ -85,6 +90,20 @@ static char *describe_ending(const struct process *process)
                       *inside ? ", inside " : "", inside);
 }
 
+/* For a verdict about a process that did not fail itself. */
+static char *describe_other_failure(const struct job *job, size_t troubled,
+                                    const struct process *failed)
+{
+    char *name = name_process(failed->header);
+    char *ending = describe_ending(failed);
+    char *text = cli_format(" Of %zu processes, %zu had trouble: %s %s, and has no finding that "
+                            "says why. The one below may be unrelated.",
+                            job->count, troubled, name, ending);
+    free(name);
+    free(ending);
+    return text;
+}
+
 static char *describe_company(const struct job *job, const struct process *first)
 {
     size_t troubled = 0;
@@ -100,6 +119,9 @@ static char *describe_company(const struct job *job, const struct process *first
         return cli_format("%s", "");
     if (troubled == 0)
         return cli_format(" None of the %zu processes has failed.", job->count);
+    const struct process *failed = find_first(job, true);
+    if (failed && failed != first)
+        return describe_other_failure(job, troubled, failed);
     return cli_format(" Of %zu processes, %zu had trouble%s%s.", job->count, troubled,
                       troubled > 1 ? "; this one failed first" : "",
                       spans_hosts ? ", approximately: the hosts' clocks may differ" : "");
@@ -155,7 +177,7 @@ static char *describe_last_failure(const struct process *process)
 
 struct verdict verdict_reach(const struct job *job)
 {
-    const struct process *process = find_first(job);
+    const struct process *process = find_first(job, false);
     struct verdict verdict = {judge(process), process, {0}};
     char *parts[] = {name_process(process->header), describe_ending(process),
                      describe_company(job, process)};

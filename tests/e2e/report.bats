@@ -63,6 +63,16 @@ reported() {
     reported "approximately"
 }
 
+@test "a cause in a process that exited with 0 does not hide the process that failed" {
+    rank 1 start future-ptx
+    rank 0 start exit=3
+    run "$CUDAFIX" report traces
+    reported "(rank 1, pid" "exited with status 0. Of 2 processes, 2 had trouble: steps (rank 0, pid" \
+        "exited with status 3, and has no finding that says why. The one below may be unrelated." \
+        "[no-kernel-image]"
+    [[ $output != *"failed first"* ]]
+}
+
 @test "Markdown and the bundle leave out users, hosts and other people's processes" {
     mkdir -p scratch/alice/lib
     cp "$BUILD"/tests/sim/lib* scratch/alice/lib
