@@ -17,11 +17,12 @@ passed=0
 failed=0
 skipped=()
 
-# suite TITLE COMMAND...: counts the TAP that COMMAND prints, and shows it all if anything failed.
+# [seconds=LIMIT] suite TITLE COMMAND...: counts the TAP that COMMAND prints, and shows it all if
+# anything failed.
 suite() {
     local title=$1 log=$scratch/log status planned good bad skips
     shift
-    timeout 1200 "$@" >"$log" 2>&1 </dev/null
+    timeout --verbose --kill-after 10 "${seconds-1200}" "$@" >"$log" 2>&1 </dev/null
     status=$?
     planned=$(awk -F. '/^1\.\./ { sum += $3 } END { print sum }' "$log")
     good=$(grep -c '^ok ' "$log")
@@ -50,7 +51,8 @@ gl_suites() {
     local program
     for program in buffers images; do
         if [[ -n ${DISPLAY-} ]]; then
-            suite "gl/$program, $1" env SIM_PROFILE=mesa CUDAFIX_DUMP=never "${@:2}" "$BUILD/tests/gl/$program"
+            seconds=120 suite "gl/$program, $1" env SIM_PROFILE=mesa CUDAFIX_DUMP=never "${@:2}" \
+                "$BUILD/tests/gl/$program"
         else
             skipped+=("gl/$program, $1: Xvfb, Mesa or the GL headers are not installed")
         fi
@@ -114,12 +116,13 @@ run_with_gpu() {
         exit 1
     fi
     run_contract
-    gl_suites "NVIDIA's GL without the shim" __GLX_VENDOR_LIBRARY_NAME=nvidia
     run_bridge {glx,egl}-{compat,core}
     for source in "$tests"/e2e/causes.bats "$tests"/gpu/*.bats; do
         source=${source%.bats}
         suite "${source#"$tests"/}" bats --tap "$source.bats"
     done
+    # Last, since these misuse the driver's own interop, which does not always survive that.
+    gl_suites "NVIDIA's GL without the shim" __GLX_VENDOR_LIBRARY_NAME=nvidia
 }
 
 # Mesa's own leaks, at exit and in its unloaded drivers, are not ours to find.
