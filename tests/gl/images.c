@@ -167,14 +167,16 @@ TEST(each_level_is_an_array)
     CUarray array;
     scramble(bytes, 1);
     GLuint texture = make_texture(GL_TEXTURE_2D, &formats[2], bytes);
-    glGenerateMipmap(GL_TEXTURE_2D);
+    /* After glGenerateMipmap, NVIDIA's own interop hangs in the first copy (H100, driver 580). */
+    for (int level = 1; level <= 3; level++)
+        glTexImage2D(GL_TEXTURE_2D, level, GL_RGBA8, WIDTH >> level, level == 1 ? 3 : 1, 0, GL_RGBA,
+                     GL_UNSIGNED_BYTE, bytes + level);
     glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MIN_FILTER, GL_NEAREST_MIPMAP_NEAREST);
-    glTexSubImage2D(GL_TEXTURE_2D, 1, 0, 0, 6, 3, GL_RGBA, GL_UNSIGNED_BYTE, bytes);
     assert_ok(cuGraphicsGLRegisterImage(&resource, texture, GL_TEXTURE_2D, 0));
     assert_ok(cuGraphicsMapResources(1, &resource, NULL));
     assert_ok(cuGraphicsSubResourceGetMappedArray(&array, resource, 0, 1));
     copy_array(array, seen, 6 * 4, 3, false);
-    assert_memory_equal(seen, bytes, 6 * 4 * 3);
+    assert_memory_equal(seen, bytes + 1, 6 * 4 * 3);
     assert_ok(cuGraphicsResourceGetMappedMipmappedArray(&levels, resource));
     assert_ok(cuMipmappedArrayGetLevel(&array, levels, 3));
     copy_array(array, bytes + 100, 4, 1, true);
