@@ -14,6 +14,7 @@ struct physical {
 static struct mapping {
     struct memory *memory;
     struct physical *physical;
+    bool is_being_unmapped;
     struct mapping *next;
 } * mappings;
 
@@ -127,7 +128,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
     struct mapping *mapping = malloc(sizeof *mapping);
     int device = physical->backing.device < 0 ? 0 : physical->backing.device;
     *mapping =
-        (struct mapping){memory_enter(address, size, MAPPED, device, NULL), physical, mappings};
+        (struct mapping){memory_enter(address, size, MAPPED, device, NULL), physical, false, mappings};
     mapping->memory->is_on_host = physical->backing.device < 0;
     mapping->memory->is_usable = false;
     mappings = mapping;
@@ -195,6 +196,11 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size)
             (!last || last->base + last->size == address + size));
     struct mapping *mapping;
     struct mapping *next;
+    if (has_profile("slow-unmap")) {
+        LL_FOREACH (mappings, mapping)
+            mapping->is_being_unmapped |= mapping->memory->base - address < size;
+        sim_pause();
+    }
     LL_FOREACH_SAFE (mappings, mapping, next) {
         uint64_t base = mapping->memory->base;
         if (base - address >= size)
@@ -217,6 +223,9 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
     struct mapping *mapping;
     LL_SEARCH_SCALAR(mappings, mapping, memory, memory_find((uintptr_t)address));
     REQUIRE(handle && mapping);
+    /* The real driver gives a handle then, and the process crashes later. */
+    if (mapping->is_being_unmapped)
+        abort();
     mapping->physical->references++;
     *handle = (uintptr_t)mapping->physical;
     return CUDA_SUCCESS;

@@ -58,9 +58,15 @@ static atomic_bool is_exporting;
 static _Atomic uint64_t additions;
 static THREAD_LOCAL uint64_t additions_at_entry;
 
-/* While there are any, a mapping that is listed may be gone already. */
-static atomic_uint unmaps_under_way;
-static THREAD_LOCAL const struct call *own_unmap;
+/* The unmaps that are under way. If the driver is asked for a reference to memory that it is
+ * unmapping, it may give one that is no longer good, and the process crashes. */
+static struct unmap {
+    const struct call *call;
+    CUdeviceptr address;
+    uint64_t size;
+    struct unmap *next;
+} * unmaps;
+static THREAD_LOCAL struct unmap own_unmap;
 
 static struct reservation *find_reservation(CUdeviceptr address)
 {
@@ -224,10 +230,12 @@ bool reservations_cover(enum function function)
 void reservations_before(const struct call *call)
 {
     additions_at_entry = additions;
-    if (function_has(call->function, TRAIT_UNMAPS) && !own_unmap) {
-        own_unmap = call;
-        unmaps_under_way++;
-    }
+    if (!function_has(call->function, TRAIT_UNMAPS) || own_unmap.call)
+        return;
+    lock_take(LOCK_IPC_OWNER);
+    own_unmap = (struct unmap){call, ARG(call, any, address), ARG(call, any, size), unmaps};
+    unmaps = &own_unmap;
+    lock_release(LOCK_IPC_OWNER);
 }
 
 static void note_change(const struct call *call)
@@ -252,10 +260,12 @@ void reservations_after(const struct call *call)
 {
     if (call->result == CUDA_SUCCESS)
         note_change(call);
-    if (own_unmap == call) {
-        own_unmap = NULL;
-        unmaps_under_way--;
-    }
+    if (own_unmap.call != call)
+        return;
+    lock_take(LOCK_IPC_OWNER);
+    LL_DELETE(unmaps, &own_unmap);
+    own_unmap.call = NULL;
+    lock_release(LOCK_IPC_OWNER);
 }
 
 /* One mapping stands in the way of all, since a client may add any offset. */
@@ -285,6 +295,26 @@ bool reservations_describe(CUdeviceptr address, struct shareable *shareable)
     return mapping != NULL;
 }
 
+static bool is_being_unmapped(CUdeviceptr address)
+{
+    const struct unmap *unmap = unmaps;
+    while (unmap && address - unmap->address >= unmap->size)
+        unmap = unmap->next;
+    return unmap != NULL;
+}
+
+static CUresult retain(const struct reservation *reservation, struct mapping *mapping)
+{
+    CUdeviceptr address = reservation->base + mapping->extent.offset;
+    if (is_being_unmapped(address))
+        return CUDA_ERROR_NOT_READY;
+    CUmemGenericAllocationHandle retained;
+    CUresult result = DRIVER(cuMemRetainAllocationHandle, &retained, (void *)address);
+    if (result == CUDA_SUCCESS)
+        mapping->retained = retained;
+    return result;
+}
+
 static struct vmm_failure prepare(struct reservation *reservation)
 {
     if (!reservation->id && !fill_randomly(reservation->token, TOKEN_SIZE))
@@ -294,13 +324,9 @@ static struct vmm_failure prepare(struct reservation *reservation)
     for (size_t i = 0; i < reservation->count && reservation->last_export != reservation->version;
          i++) {
         struct mapping *mapping = &reservation->mappings[i];
-        CUmemGenericAllocationHandle retained = mapping->retained;
-        CUresult error = retained ? CUDA_SUCCESS
-                                  : DRIVER(cuMemRetainAllocationHandle, &retained,
-                                           (void *)(reservation->base + mapping->extent.offset));
+        CUresult error = mapping->retained ? CUDA_SUCCESS : retain(reservation, mapping);
         if (error)
             return driver_failure(VMM_EXPORT_STEP, "cuMemRetainAllocationHandle", error);
-        mapping->retained = retained;
     }
     reservation->last_export = reservation->version;
     if (!reservation->first_export)
@@ -326,13 +352,13 @@ static struct vmm_failure export_locked(CUdeviceptr address, struct vmm_handle *
     return failure;
 }
 
-/* The driver refuses a reference to what another thread has just unmapped. */
+/* Waits for other threads' unmaps of memory that it has no reference to. */
 struct vmm_failure reservations_export(CUdeviceptr address, struct vmm_handle *handle)
 {
     for (int waited_ms = 0;; waited_ms++) {
         lock_take(LOCK_IPC_OWNER);
         struct vmm_failure failure = export_locked(address, handle);
-        bool may_pass = failure.driver_error && unmaps_under_way > (own_unmap != NULL);
+        bool may_pass = failure.driver_error == CUDA_ERROR_NOT_READY && !own_unmap.call;
         lock_release(LOCK_IPC_OWNER);
         if (!may_pass || waited_ms == LONGEST_UNMAP_MS)
             return failure;
@@ -426,7 +452,7 @@ void reservations_reset_in_child(void)
 {
     LIST_ABANDON(reservations);
     last_id = 0;
-    unmaps_under_way = 0;
-    own_unmap = NULL;
+    unmaps = NULL;
+    own_unmap.call = NULL;
     is_exiting = is_exporting = false;
 }
