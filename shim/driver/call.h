@@ -24,9 +24,10 @@ struct spill_refusal {
 };
 
 struct call_capture {
-    uint64_t id; /* never 0 */
+    uint64_t id; /* never 0; 1 on a stream that has joined a capture which is now ruined */
     CUgraph graph;
     bool has_own_graph; /* that the driver has made for it */
+    bool is_ruined;
 };
 
 /* Lives on the stack of the program's call. */

@@ -23,17 +23,6 @@ struct ruin {
 
 static struct ruin ruins[MOST_RUINS]; /* oldest first, under LOCK_GRAPHS */
 
-/* Only for a stream that the failing call has shown to be valid. */
-static CUstreamCaptureStatus ask_own_stream(const struct call *call, uint64_t *capture)
-{
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    cuuint64_t id = 0;
-    PROBE(cuStreamGetCaptureInfo_v2, args_stream(call->function, call->args), &status, &id, NULL,
-          NULL, NULL);
-    *capture = status == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : id + 1;
-    return status;
-}
-
 /* Asking whether a stream captures, or failing to begin, ruins nothing. */
 static bool may_have_ruined(const struct call *call)
 {
@@ -44,8 +33,7 @@ static bool may_have_ruined(const struct call *call)
         return false;
     return (call->result >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
             call->result <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) ||
-           (call->capture.id &&
-            ask_own_stream(call, &(uint64_t){0}) == CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+           (call->capture.id && ask_capture(call).is_ruined);
 }
 
 void capture_note_failure(const struct call *call)
@@ -60,7 +48,7 @@ void capture_note_failure(const struct call *call)
                         .stack = call->stack,
                         .was_only_capture = captures_open == 1};
     if (!ruin.capture && ARG(call, any, stream))
-        ask_own_stream(call, &ruin.capture);
+        ruin.capture = ask_capture(call).id;
     lock_take(LOCK_GRAPHS);
     if (ruins[0].captures_begun != ruin.captures_begun) {
         memmove(ruins, ruins + 1, sizeof ruins - sizeof *ruins);

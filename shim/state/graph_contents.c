@@ -19,6 +19,7 @@ struct contents {
 
 struct open_capture {
     struct call_capture capture;
+    CUstream origin;
     pthread_t thread;
     struct open_capture *next;
 };
@@ -124,17 +125,35 @@ static struct open_capture *find_capture(uint64_t id)
     return open;
 }
 
-/* All zeros unless the call's stream is capturing. Asking ruins no capture. */
-static struct call_capture ask_capture(const struct call *call)
+static struct open_capture *find_capture_from(CUstream origin)
 {
+    struct open_capture *open = captures;
+    while (open && (open->origin != origin || (origin == CU_STREAM_PER_THREAD &&
+                                               !pthread_equal(open->thread, pthread_self()))))
+        open = open->next;
+    return open;
+}
+
+/* The driver gives no id for a ruined capture. */
+struct call_capture ask_capture(const struct call *call)
+{
+    CUstream stream = args_stream(call->function, call->args);
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
     CUgraph graph = NULL;
-    PROBE(cuStreamGetCaptureInfo_v2, args_stream(call->function, call->args), &status, &id, &graph,
-          NULL, NULL);
-    return status == CU_STREAM_CAPTURE_STATUS_NONE
-               ? (struct call_capture){0}
-               : (struct call_capture){.id = id + 1, .graph = graph};
+    PROBE(cuStreamGetCaptureInfo_v2, stream, &status, &id, &graph, NULL, NULL);
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+        return (struct call_capture){0};
+    bool is_ruined = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    struct call_capture capture = {.id = id + 1, .graph = graph};
+    lock_take(LOCK_GRAPHS);
+    const struct open_capture *open =
+        is_ruined ? find_capture_from(stream) : find_capture(capture.id);
+    if (open)
+        capture = open->capture;
+    lock_release(LOCK_GRAPHS);
+    capture.is_ruined = is_ruined;
+    return capture;
 }
 
 /* A handle is forgotten first, since another thread may be given it as soon as it is destroyed. */
@@ -151,11 +170,6 @@ void graph_contents_before(struct call *call)
           call->family == FAMILY_cuStreamEndCapture))
         return;
     call->capture = ask_capture(call);
-    lock_take(LOCK_GRAPHS);
-    const struct open_capture *open = find_capture(call->capture.id);
-    if (open)
-        call->capture = open->capture;
-    lock_release(LOCK_GRAPHS);
 }
 
 static void begin_capture(const struct call *call)
@@ -166,6 +180,7 @@ static void begin_capture(const struct call *call)
         return;
     capture.has_own_graph = !HAS_ARG(call, any, graph);
     open->capture = capture;
+    open->origin = args_stream(call->function, call->args);
     open->thread = pthread_self();
     lock_take(LOCK_GRAPHS);
     if (capture.has_own_graph)

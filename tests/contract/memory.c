@@ -13,6 +13,13 @@ TEST(an_empty_plain_allocation_is_invalid)
     assert_result(cuMemAlloc_v2(&address, 0), CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST(a_plain_allocation_that_is_out_of_memory_clears_the_pointer)
+{
+    CUdeviceptr address = 1;
+    assert_result(cuMemAlloc_v2(&address, 900 * GIB), CUDA_ERROR_OUT_OF_MEMORY);
+    assert_int_equal(address, 0);
+}
+
 TEST(the_check_kernel_counts_wrong_words)
 {
     CUdeviceptr address;
@@ -163,6 +170,19 @@ TEST(in_relaxed_mode_they_do_not)
     make_unsafe_calls(CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_SUCCESS, CUDA_SUCCESS);
 }
 
+TEST(a_ruined_capture_has_no_id)
+{
+    CUstream stream = new_stream();
+    CUstreamCaptureStatus status;
+    cuuint64_t id = 0;
+    assert_ok(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    assert_result(cuStreamSynchronize(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_ok(cuStreamGetCaptureInfo_v2(stream, &status, &id, NULL, NULL, NULL));
+    assert_result(end_capture(stream), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    assert_int_equal(status, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+    assert_int_equal(id, 0);
+}
+
 TEST(asking_the_null_stream_about_a_blocking_capture_fails_and_does_no_harm)
 {
     CUstream stream;
@@ -224,6 +244,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_plain_allocation_is_invalid),
+        cmocka_unit_test(a_plain_allocation_that_is_out_of_memory_clears_the_pointer),
         cmocka_unit_test(the_check_kernel_counts_wrong_words),
         cmocka_unit_test(a_block_above_one_mib_takes_whole_two_mib_pages),
         cmocka_unit_test(a_plain_allocation_does_not_wait_but_its_free_waits_for_the_whole_device),
@@ -234,6 +255,7 @@ int main(void)
             a_primary_block_serves_another_context_and_outlives_it_and_its_own_blocks_do_not),
         cmocka_unit_test(allocating_querying_and_freeing_ruin_a_global_capture),
         cmocka_unit_test(in_relaxed_mode_they_do_not),
+        cmocka_unit_test(a_ruined_capture_has_no_id),
         cmocka_unit_test(asking_the_null_stream_about_a_blocking_capture_fails_and_does_no_harm),
         cmocka_unit_test(made_up_ipc_handles_are_invalid_and_ones_own_is_the_wrong_context),
         cmocka_unit_test(pool_memory_has_no_ipc_handle),

@@ -153,9 +153,9 @@ static CUresult describe_capture(CUstream handle, CUstreamCaptureStatus *status,
     *status = !capture             ? CU_STREAM_CAPTURE_STATUS_NONE
               : capture->is_ruined ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                    : CU_STREAM_CAPTURE_STATUS_ACTIVE;
-    if (capture && id)
+    if (*status == CU_STREAM_CAPTURE_STATUS_ACTIVE && id)
         *id = capture->id;
-    if (capture && graph)
+    if (*status == CU_STREAM_CAPTURE_STATUS_ACTIVE && graph)
         *graph = capture->graph;
     return CUDA_SUCCESS;
 }

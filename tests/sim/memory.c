@@ -176,11 +176,9 @@ static CUresult allocate(CUdeviceptr *address, uint64_t size, enum memory_kind k
     REQUIRE(address && size > 0);
     if (kind == PLAIN && size > 1024 * MIB && has_profile("quota"))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    struct memory *memory = memory_create(size, kind, context->device, context);
-    if (!memory)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    *address = memory->base;
-    return CUDA_SUCCESS;
+    const struct memory *memory = memory_create(size, kind, context->device, context);
+    *address = memory ? memory->base : 0;
+    return memory ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)

@@ -168,7 +168,7 @@ others_wait() {
     end_ranks
     blames explained 'header["rank"] == 40 and it["verdict"]["finding"]["id"] == "device-memory"'
     reports -- "0-39,41-63" "in cuCtxSynchronize, $(line_of finish)" "exit 1 [device-memory] 50 GiB cuMemAlloc" \
-        "in do_driver_step(): 1 allocation" "ranks 0-39,41-63 wait after" "rank 40 has never launched it"
+        "in allocate_plainly(): 1 allocation" "ranks 0-39,41-63 wait after" "rank 40 has never launched it"
 }
 
 @test "of 64 ranks, one never starts; and then it starts, and is stuck (simulated)" {

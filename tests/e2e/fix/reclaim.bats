@@ -71,6 +71,10 @@ cures() {
     done
 }
 
+@test "a capture that was ruined is over once it has been ended" {
+    cures after_a_ruined_capture "capture 901 alloc 0"
+}
+
 @test "frees on destroyed streams, on another thread's own, and after a synchronization or a context's end" {
     for name in destroyed another_thread after_a_synchronization ended_context; do
         cures $name "alloc 0"

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SIZE (2 * GIB)
 
@@ -157,6 +158,27 @@ static void destroyed(void)
     allocate();
 }
 
+static void destroyed_while_busy(void)
+{
+    CUstream stream = new_stream();
+    CUdeviceptr address = allocate_async(SIZE, stream);
+    stall_for(stream, 50 * MILLISECOND);
+    MUST(cuMemFreeAsync(address, stream));
+    MUST(cuStreamDestroy_v2(stream));
+    usleep(200000);
+    allocate();
+}
+
+static void after_a_ruined_capture(void)
+{
+    CUstream stream = new_stream();
+    MUST(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    cuStreamSynchronize(stream);
+    printf("capture %d\n", cuStreamEndCapture(stream, &(CUgraph){NULL}));
+    free_on(stream);
+    allocate();
+}
+
 static void *free_on_own_stream(void *unused)
 {
     MUST(cuCtxSetCurrent(context));
@@ -286,6 +308,8 @@ int main(int argc, char **argv)
     CASE(in_a_capture);
     CASE(under_a_blocking_capture);
     CASE(destroyed);
+    CASE(destroyed_while_busy);
+    CASE(after_a_ruined_capture);
     CASE(another_thread);
     CASE(after_a_synchronization);
     CASE(ended_context);

@@ -48,6 +48,15 @@ static long compute_in(CUdeviceptr address)
     return take_errors();
 }
 
+/* A failure would clear the pointer. */
+static long allocate_plainly(void)
+{
+    CUdeviceptr address;
+    CUresult result = cuMemAlloc_v2(&address, number);
+    latest = result ? latest : address;
+    return result;
+}
+
 static long retain(void)
 {
     CUresult result = cuDevicePrimaryCtxRetain(&context, (int)number);
@@ -355,7 +364,7 @@ static long do_driver_step(const char *step)
     STEP("gl-v1", cuGLCtxCreate(&context, 0, 0));
     STEP("current", is_current());
     STEP("kernels", (kernels_load(), 0));
-    STEP("alloc", cuMemAlloc_v2(&latest, number));
+    STEP("alloc", allocate_plainly());
     STEP("managed", cuMemAllocManaged(&latest, number, CU_MEM_ATTACH_GLOBAL));
     STEP("async", cuMemAllocAsync(&latest, number, NULL));
     STEP("from-pool", cuMemAllocFromPoolAsync(&latest, number, pool, NULL));
