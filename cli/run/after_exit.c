@@ -11,6 +11,7 @@
 #include "cli/traces/missing_ranks.h"
 #include "cli/traces/verdict.h"
 #include "cli/util/containers.h"
+#include "cli/util/json_member.h"
 #include "cli/util/messages.h"
 #include "config/settings.h"
 #include "util/folder.h"
@@ -20,10 +21,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A forked child's question about the GPU is quiet, but not once the child has failed on it. */
 static bool has_loud_cause(const struct job *job)
 {
     ARRAY_FOREACH (const struct process, process, &job->processes)
-        if (process_has_loud_cause(process))
+        if (process_has_loud_cause(process) ||
+            (process_has_failed(process) && member_is(process->cause, "id", "fork-after-init")))
             return true;
     return false;
 }

@@ -1,7 +1,7 @@
 # For the tests that run programs/errors.py.
 # shellcheck disable=SC2034,SC2154 # used by the bats files; set by helpers.bash
 
-ERRORS=(env ASAN_OPTIONS=detect_leaks=0 "$PYTHON" -S "$TESTS/e2e/programs/errors.py")
+ERRORS=(env ASAN_OPTIONS=detect_leaks=0 "$PYTHON" -S -W ignore::DeprecationWarning "$TESTS/e2e/programs/errors.py")
 
 # at NAME: "at errors.py:LINE in", for the line that ends with that comment.
 at() {

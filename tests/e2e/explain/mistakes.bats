@@ -147,3 +147,11 @@ CASES
     shim "${ERRORS[@]}" start fork free
     verdict_says fork-after-init "!may be unrelated"
 }
+
+@test "run says so too when the child's first call was only a question, and its parent ends well" {
+    bare "$CUDAFIX" run "${ERRORS[@]}" start fork=ignored which
+    exited 0
+    said "verdict: " "[fork-after-init]"
+    bare "$CUDAFIX" run "${ERRORS[@]}" start fork=ignored '?which'
+    said_nothing
+}

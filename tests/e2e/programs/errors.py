@@ -277,10 +277,11 @@ def elsewhere(step):
     thread.join()
 
 
-def fork():
-    """The child goes on, and the parent ends as it does."""
+def fork(is_ignored=False):
+    """The child goes on, and the parent ends as it does, unless it ignores that."""
     if os.fork() != 0:
-        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        status = os.waitstatus_to_exitcode(os.wait()[1])
+        sys.exit(0 if is_ignored else status)
 
 
 def sleep(seconds):
