@@ -66,7 +66,7 @@ def is_timed(f: Entry) -> bool:
 
 def has_stack(f: Entry) -> bool:
     """Whether it may block, take memory or start work, and so is worth the time."""
-    if not f.traits.isdisjoint(("launches", "copies", "synchronizes", "polls")):
+    if not f.traits.isdisjoint(("launches", "copies", "synchronizes", "polls", "finds_kernel")):
         return True
     is_quick = has_fast_path(f) or "getter" in f.traits or knowledge.QUICK.fullmatch(f.family)
     return not is_quick
@@ -105,8 +105,9 @@ def paired_of(f: Entry) -> int:
 
 
 def fold_slots(api: Api) -> dict[str, str]:
+    """An untimed getter has a slot of its own, unless its attributes are asked for in turn."""
     foldable = [f for f in api.functions if not f.traits.isdisjoint(("getter", "polls"))]
-    untimed = [f.name for f in foldable if not is_timed(f)]
+    untimed = [f.name for f in foldable if not is_timed(f) and "Attribute" not in f.family]
     slots = {f.name: "SHARED_FOLD_SLOT" for f in foldable}
     slots.update((name, f"{n} % SHARED_FOLD_SLOT") for n, name in enumerate(untimed, start=1))
     return slots

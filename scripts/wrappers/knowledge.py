@@ -87,5 +87,5 @@ IPC_HANDLE = re.compile(r"CUipc(Mem|Event)Handle")
 UNTIMED = re.compile(
     r"cu(CtxGet(Current|Device|Flags|Id|ApiVersion)|DevicePrimaryCtxGetState|GetError(Name|String)"
     r"|Stream(IsCapturing|GetCaptureInfo|GetCtx|GetDevice|GetId|GetFlags|GetPriority)"
-    r"|ThreadExchangeStreamCaptureMode)"
+    r"|ThreadExchangeStreamCaptureMode|KernelGetAttribute)"
 )

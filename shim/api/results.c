@@ -96,7 +96,8 @@ bool result_is_no_failure(enum function function, int result)
         return is_inquiry(family) || asks_for_context || function_tidies_up(function);
     case CUDA_ERROR_INVALID_CONTEXT:
     case CUDA_ERROR_CONTEXT_IS_DESTROYED:
-        return (function_has(function, TRAIT_GETTER) && family != FAMILY_cuMemGetInfo) ||
+        return (function_has(function, TRAIT_GETTER) && family != FAMILY_cuMemGetInfo &&
+                family != FAMILY_cuKernelGetFunction) ||
                function_tidies_up(function);
     default:
         return is_never_a_failure(result);

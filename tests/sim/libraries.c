@@ -85,3 +85,17 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel)
 {
     return cuFuncGetName(name, (CUfunction)kernel);
 }
+
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel)
+{
+    REQUIRE(function && kernel);
+    *function = (CUfunction)kernel;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel kernel,
+                              CUdevice device)
+{
+    TRY(check_device(device));
+    return cuFuncGetAttribute(value, attribute, (CUfunction)kernel);
+}

@@ -586,7 +586,7 @@ def the_driver_never_sees_a_stand_ins_handle(program, f):
 def asking_without_a_context_leaves_no_note(program, f):
     program.start()
     assert fail_once(program, f, INVALID_CONTEXT) == INVALID_CONTEXT
-    assert len(program.trace().notes) == (f.family == "cuMemGetInfo")
+    assert len(program.trace().notes) == (f.family in ("cuMemGetInfo", "cuKernelGetFunction"))
     fail_once(program, f, INVALID_HANDLE)
     assert program.trace().notes[0]["evidence"]["error"] == INVALID_HANDLE
 

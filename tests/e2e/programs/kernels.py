@@ -30,6 +30,7 @@ PTX = b".version 6.0\n.target sm_50\n.address_size 64\n" + b"".join(
     f".visible .entry {name}{body}\n".encode() for name, body in ENTRIES.values()
 )
 PER_THREAD, BAD_ADDRESS, NOT_READY = c_void_p(2), 16, 600
+MAX_THREADS, STATIC_SHARED, REGISTERS = 0, 1, 4
 
 cuda = CDLL("libcuda.so.1")
 
@@ -400,6 +401,14 @@ def train(steps):
         must(cuda.cuLaunchKernel(*launch))  # train
         if step % 500 == 0:
             finish()
+
+
+def ask_about_kernel(times):
+    """As the runtime's cudaFuncGetAttributes does."""
+    for _ in range(int(times)):
+        make(cuda.cuKernelGetFunction, gpu.innocent)
+        for attribute in MAX_THREADS, STATIC_SHARED, REGISTERS:
+            must(cuda.cuKernelGetAttribute(byref(c_uint()), attribute, gpu.innocent, 0))
 
 
 gpu = Device()

@@ -11,6 +11,13 @@ load ../../support/kernels
     [[ $output =~ \ 45000\ +innocent_fill\(unsigned\ int\*,\ unsigned\ long,\ unsigned\ long\) ]] || fail "no count"
 }
 
+@test "questions about a kernel that are asked in turn are folded too" {
+    shim "${KERNELS[@]}" ask_about_kernel 20000
+    traced 'summary["dropped"] == summary["folded"] > 70000' '"t_ns" not in named("cuKernelGetAttribute")[0]' \
+        'sum(1 + call.get("repeats", 0) for call in named("cuKernelGetFunction")) == 20000' \
+        '"stack" in named("cuKernelGetFunction")[-1]'
+}
+
 @test "a short run has a line for every call" {
     shim "$STEPS" init getters=2000
     traced 'len(named("cuCtxGetCurrent")) == 2000' 'summary["dropped"] == 0' '"folded" not in summary'

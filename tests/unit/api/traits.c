@@ -220,7 +220,9 @@ TEST(each_trait_comes_with_what_its_users_read)
         IMPLIES(TRAIT_DEFAULT_POOL | TRAIT_CURRENT_POOL, HAS(device) || HAS(location_pointer));
         IMPLIES(TRAIT_LEGACY_GL, HAS(buffer));
         IMPLIES(TRAIT_LAUNCHES | TRAIT_COPIES | TRAIT_ANY_STREAM, traits & TRAIT_QUEUES_WORK);
-        IMPLIES(TRAIT_GETTER, !(traits & (TRAIT_QUEUES_WORK | TRAIT_REPEATABLE)));
+        IMPLIES(TRAIT_GETTER, !(traits & TRAIT_QUEUES_WORK));
+        /* Finding a kernel may load it, which takes memory. */
+        IMPLIES(TRAIT_GETTER, !(traits & TRAIT_REPEATABLE) || traits & TRAIT_FINDS_KERNEL);
     }
 }
 
