@@ -192,7 +192,7 @@ static CUarray get_whole(const struct texture *texture, int level)
 }
 
 /* ARRAY has EXTENT, and from its slice FIRST on LEVEL's pattern BEFORE. It gets AFTER, unless that
- * is 0. A 2D array may give its depth as 0 or 1. */
+ * is 0. A 2D array may give its depth as 0 or 1, and NVIDIA's cube map gives 0 for its faces. */
 static void exchange(const struct texture *texture, CUarray array, struct extent extent, int level,
                      int first, uint64_t before, uint64_t after)
 {
@@ -200,9 +200,10 @@ static void exchange(const struct texture *texture, CUarray array, struct extent
     size_t size = slice_size(texture, level);
     CUDA_ARRAY3D_DESCRIPTOR is;
     assert_ok(cuArray3DGetDescriptor_v2(&is, array));
+    int depth = is.Depth ? (int)is.Depth : is.Flags & CUBEMAP ? 6 : 1;
     /* The bytes are compared even so. */
     if ((int)is.Width != extent.width || (int)is.Height != extent.height ||
-        (int)greatest(is.Depth, 1) != extent.depth || is.Format != texture->format.array_format ||
+        depth != extent.depth || is.Format != texture->format.array_format ||
         is.NumChannels != texture->format.channels) {
         print_place(texture, level, first);
         print_error("# is %zu x %zu x %zu, with %u channels of format 0x%x and flags 0x%x\n",

@@ -54,7 +54,7 @@ compile() {
     bare "$CUDAFIX" run "$PYTHON" -c "$start; torch.empty(1 << 40, device='cuda')"
     [[ ${stderr#*Traceback} == *"verdict: "*"[device-memory]"* ]] || fail "no verdict"
     bare "$CUDAFIX" run "$PYTHON" -c "$start; print(x[torch.tensor([99], device='cuda')])"
-    [[ ${stderr#*Traceback} == *"[kernel-fault]"*index* ]] || fail "no verdict"
+    [[ ${stderr#*Traceback} == *"verdict: "*index*"[kernel-fault]"* ]] || fail "no verdict"
 }
 
 # PyTorch notices a fork itself, before it calls the driver.

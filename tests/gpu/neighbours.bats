@@ -39,7 +39,7 @@ group.all_reduce(x)
 torch.empty(1 << 40 if group.get_rank() == 1 else 1, device="cuda")
 group.barrier()
 PYTHON
-    bare "$CUDAFIX" run "$PYTHON" -m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node 2 ranks.py
+    bare "$CUDAFIX" run "$PYTHON" -m torch.distributed.run --master-addr 127.0.0.1 --master-port 29501 --nproc-per-node 2 ranks.py
     failed
     said "(rank 1, pid" "[device-memory]"
     grep -q '"rank":0' traces/*.jsonl

@@ -129,6 +129,5 @@ CUresult cuIpcOpenEventHandle(CUevent *event, CUipcEventHandle exported)
     REQUIRE(handle.magic == ~HANDLE_MAGIC);
     if (handle.pid == getpid())
         return CUDA_ERROR_INVALID_CONTEXT;
-    REQUIRE(kill(handle.pid, 0) == 0);
     return cuEventCreate(event, CU_EVENT_DISABLE_TIMING);
 }

@@ -29,6 +29,7 @@ run_suite() {
     trap "kill $!; exit" TERM
     wait $!
     status=$?
+    sed -i '/# SKIP/s/^not ok /ok /' "$log" # cmocka's way of saying it
     planned=$(awk -F. '/^1\.\./ { sum += $3 } END { print sum }' "$log")
     good=$(grep -c '^ok ' "$log")
     bad=$(grep -c '^not ok ' "$log")

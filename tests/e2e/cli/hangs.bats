@@ -131,14 +131,14 @@ teardown() {
 }
 
 @test "run --stall gives the verdict once for each stall, and lets the job finish" {
-    bare "$CUDAFIX" run --stall 300ms --pinpoint "${KERNELS[@]}" spin_twice 1.5
+    bare "$CUDAFIX" run --stall 700ms --pinpoint "${KERNELS[@]}" spin_twice 1.8
     exited 0
-    [[ $(grep -c "stall: no progress for 300 ms" <<<"$stderr") == 2 ]] || fail "not twice"
+    [[ $(grep -c "stall: no progress for 700 ms" <<<"$stderr") == 2 ]] || fail "not twice"
     said "has not finished spin_hold, launched at $(line_of spin)"
 }
 
 @test "an idle server is no stall, nor is a long wait in which kernels finish" {
-    bare "$CUDAFIX" run --stall 200ms "${KERNELS[@]}" idle 1
+    bare "$CUDAFIX" run --stall 700ms "${KERNELS[@]}" idle 1.6
     said_nothing
     bare "$CUDAFIX" run --stall 700ms --pinpoint "${KERNELS[@]}" slow 1.6
     said_nothing

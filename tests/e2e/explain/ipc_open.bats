@@ -40,12 +40,13 @@ edit_exporter() {
     verdict_says ipc-open "No trace here has this handle's export"
 }
 
-@test "the exporter has exited" {
+@test "the exporter has exited (for an event, the refusal is injected)" {
     shim "${ERRORS[@]}" start export=handle
     opener -- open_memory=handle
     verdict_says ipc-open "The exporter, " "had exited"
     shim "${ERRORS[@]}" start export_event=handle
-    opener -- open_event=handle
+    # The driver may still open an event then.
+    opener CUDAFIX_INJECT=cuIpcOpenEventHandle:error=1 -- open_event=handle
     verdict_says ipc-open "had exited"
 }
 
