@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-static struct enum_index *results;
+static struct enum_index *_Atomic results;
 
 int error_named(const char *name)
 {

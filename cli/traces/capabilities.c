@@ -20,7 +20,7 @@ const struct capability capabilities[CAPABILITY_COUNT] = {
 
 int call_refused_capability(const json_t *call)
 {
-    static struct enum_index *attributes;
+    static struct enum_index *_Atomic attributes;
     const json_t *args = json_object_get(call, "args");
     if (!member_is(call, "fn", "cuDeviceGetAttribute") || member_is(call, "fix", "hide-vmm") ||
         !json_is_integer(json_object_get(args, "pi")) ||

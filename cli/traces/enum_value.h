@@ -9,7 +9,9 @@
 struct enum_index;
 
 /* -1 for a name that this build does not have among VALUES. */
-int enum_value_named(struct enum_index **index, struct enumeration values, const char *name);
+int enum_value_named(struct enum_index *_Atomic *index, struct enumeration values,
+                     const char *name);
 
 /* The same for a member, which is a number where the trace's writer had no name. */
-int enum_value_of(struct enum_index **index, struct enumeration values, const json_t *member);
+int enum_value_of(struct enum_index *_Atomic *index, struct enumeration values,
+                  const json_t *member);

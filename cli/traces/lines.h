@@ -11,7 +11,7 @@ struct line {
     bool is_complete; /* otherwise it is the last, or is past LONGEST_LINE */
 };
 
-/* One file is read at a time. If it cannot be read to its end, MEMBER gets the trouble. */
-void lines_open(struct member *member);
-struct line lines_next(void);
-void lines_close(void);
+/* If it cannot be read to its end, MEMBER gets the trouble. */
+struct lines *lines_open(struct member *member);
+struct line lines_next(struct lines *input);
+void lines_close(struct lines *input);

@@ -333,10 +333,10 @@ static void check_end(struct reader *reader)
 static enum progress read_lines(struct reader *reader, struct member *member)
 {
     enum progress progress = READ_ON;
-    lines_open(member);
+    struct lines *lines = lines_open(member);
     for (struct line line = {.is_complete = true}; line.is_complete && progress == READ_ON;)
-        progress = take_line(reader, line = lines_next());
-    lines_close();
+        progress = take_line(reader, line = lines_next(lines));
+    lines_close(lines);
     log_labels_free(&reader->member.labels);
     free(reader->member.process);
     if (progress == READ_ON && !member->trouble)

@@ -21,7 +21,7 @@ static bool is_sampled(const struct ring_chunk *chunk, uint64_t sequence)
 /* By a sample of its calls, which it writes at the start of OUTPUT. */
 static bool is_well_past_limit(const struct ring *ring, int output)
 {
-    static struct dump dump;
+    struct dump dump;
     if (dump_open(&dump, ring) != 0)
         return false;
     dump_begin(&dump, output);

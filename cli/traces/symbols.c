@@ -7,7 +7,7 @@
 
 const struct symbol *symbol_find(const char *name, size_t length)
 {
-    static struct symbol known[256];
+    static _Thread_local struct symbol known[256];
     length = least(length, sizeof known->name - 1);
     size_t hash = 37 * length + 5 * (size_t)(unsigned char)name[length / 2] +
                   (unsigned char)name[length * 3 / 4];

@@ -13,5 +13,5 @@ struct symbol {
     bool is_reading; /* of free memory, or of an attribute */
 };
 
-/* NAME need not be terminated. Valid until the next call. */
+/* NAME need not be terminated. Valid until the thread's next call. */
 const struct symbol *symbol_find(const char *name, size_t length);

@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <locale.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,7 +137,7 @@ int memory_file_create(bool is_bounded)
 
 int member_copy(struct member *member)
 {
-    static char block[BLOCK_SIZE];
+    char block[BLOCK_SIZE];
     int fd = memory_file_create(false);
     int error = fd < 0 ? errno : 0;
     uint64_t size = 0;
@@ -176,7 +177,6 @@ static size_t measure_without(const char *name, const char *suffix)
 /* False once no more is wanted. */
 static bool take_file(struct member *member)
 {
-    static char discarded[BLOCK_SIZE];
     struct unpacking *unpacking = member->unpacking;
     const char *name = member->name ? member->name : "";
     if (!unpacking->is_measuring)
@@ -186,6 +186,7 @@ static bool take_file(struct member *member)
     if (name_ends_with(name, ".ring"))
         json_object_setn_new_nocheck(unpacking->rings, name, measure_without(name, ".ring"),
                                      json_true());
+    char discarded[BLOCK_SIZE];
     while (member_read(member, discarded, sizeof discarded) > 0)
         continue;
     return !unpacking->refusal;
@@ -200,11 +201,18 @@ static char *name_member(const char *outer, enum packing packing, struct archive
     return xasprintf("%s%s%.1024s", outer ? outer : "", outer ? "/" : "", name ? name : "?");
 }
 
+static locale_t utf8;
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+}
+
 /* libarchive gives no name that the locale cannot spell, and the command's is ASCII. */
 static int read_entry(struct archive *archive, struct archive_entry **entry)
 {
-    static locale_t utf8;
-    utf8 = utf8 ? utf8 : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
     locale_t own = uselocale(utf8);
     int status = archive_read_next_header(archive, entry);
     uselocale(own);
