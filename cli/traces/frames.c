@@ -51,6 +51,11 @@ void frames_add(struct frames *frames, const char *text, size_t length)
     HASH_ADD(hh, frames->table, id, sizeof id, frame);
 }
 
+size_t frames_count(const struct frames *frames)
+{
+    return HASH_COUNT(frames->table);
+}
+
 json_t *frames_list(struct frames *frames, uint64_t stack, bool finds_source)
 {
     json_t *list = json_array();

@@ -16,6 +16,8 @@ void frames_reset(struct frames *frames, json_t *header);
 
 void frames_add(struct frames *frames, const char *text, size_t length);
 
+size_t frames_count(const struct frames *frames);
+
 /* A new array of STACK's frames, innermost first. With FINDS_SOURCE the native ones get their
  * source lines, which takes time. */
 json_t *frames_list(struct frames *frames, uint64_t stack, bool finds_source);

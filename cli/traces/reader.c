@@ -21,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -30,11 +31,16 @@
 #define FRAME_OPENING "{\"type\":\"frame\","
 #define STARTS_WITH(text, literal) (strncmp(text, literal, sizeof(literal) - 1) == 0)
 
+/* Of the file, which is 7 MiB by default. Its dump is held in memory, and is larger still. */
+#define LARGEST_RING_AHEAD (8 * MIB)
+
 struct reader {
     const char *path;
     struct trace_handlers handlers;
-    size_t only;  /* the one trace that is wanted, from 1; or 0 for all */
-    bool is_peek; /* for a header near the start */
+    size_t only;   /* the one trace that is wanted, from 1; or 0 for all */
+    bool is_peek;  /* for a header near the start */
+    bool is_ahead; /* see read_trace_ahead */
+    bool needs_rereading;
     size_t header_count;
     json_t *ended; /* its keys name the processes that have been read to their end */
     bool has_failed;
@@ -66,13 +72,14 @@ static bool is_skipping(const struct reader *reader)
     return reader->header_count < reader->only || reader->member.is_repeat;
 }
 
-static void complain(const struct reader *reader, size_t line_number, const char *trouble,
+static void complain(struct reader *reader, size_t line_number, const char *trouble,
                      const char *detail)
 {
     const char *name = reader->member.name;
     char line[24] = "";
     if (line_number > 0)
         snprintf(line, sizeof line, ":%zu", line_number);
+    reader->needs_rereading = true;
     if (!reader->handlers.is_quiet && !is_skipping(reader))
         cli_warn("%s%s%s%s: %s%s.", reader->path, name ? ": " : "", name ? name : "", line, trouble,
                  detail);
@@ -346,6 +353,12 @@ static enum progress read_lines(struct reader *reader, struct member *member)
 
 static enum progress read_ring(struct reader *reader, int fd, bool is_packed)
 {
+    struct stat status;
+    if (reader->is_ahead &&
+        (fstat(fd, &status) != 0 || (uint64_t)status.st_size > LARGEST_RING_AHEAD)) {
+        reader->needs_rereading = true;
+        return READ_STOPPED;
+    }
     reader->member.is_optional = false;
     /* The path only serves to find the process that is writing it. */
     const char *path = is_packed || strcmp(reader->path, "-") == 0 ? "copied.ring" : reader->path;
@@ -367,7 +380,13 @@ static bool read_member(struct member *member, void *data)
     reader->member.name = member->name;
     reader->member.is_optional = name && (!trace_name_is_ours(name) || member->start_length == 0);
     enum progress progress = READ_ON;
-    if (!member->trouble && memcmp(member->start, RING_MAGIC, sizeof RING_MAGIC) == 0) {
+    bool is_ring = memcmp(member->start, RING_MAGIC, sizeof RING_MAGIC) == 0;
+    /* How large a packed ring is shows only once it has been copied. */
+    if (reader->is_ahead && (is_ring || member->trouble)) {
+        reader->needs_rereading = true;
+        return false;
+    }
+    if (!member->trouble && is_ring) {
         int fd = member_copy(member);
         progress = fd >= 0 ? read_ring(reader, fd, true) : READ_ON;
         close(fd);
@@ -426,6 +445,15 @@ bool read_trace(const char *path, struct trace_handlers handlers)
 bool read_one_trace(const char *path, size_t ordinal, struct trace_handlers handlers)
 {
     return read_file(&(struct reader){.path = path, .handlers = handlers, .only = ordinal});
+}
+
+bool read_trace_ahead(const char *path, struct trace_handlers handlers)
+{
+    struct stat status;
+    struct reader reader = {.path = path, .handlers = handlers, .is_ahead = true};
+    reader.handlers.is_quiet = true;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           read_file(&reader) && !reader.needs_rereading;
 }
 
 static bool keep_first(const char *type, json_t *line, void *header)
