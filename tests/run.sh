@@ -134,7 +134,7 @@ run_threaded() {
     local title
     use_simulated_driver
     export TSAN_OPTIONS=halt_on_error=1
-    for title in e2e/{trace/trace,fix/{pool,reclaim,sharing,spill}}; do
+    for title in e2e/{cli/parallel,trace/trace,fix/{pool,reclaim,sharing,spill}}; do
         suite "$title, the threaded tests" bats --tap --filter 'threads|thread.s last|seeded random' \
             "$tests/$title.bats"
     done
