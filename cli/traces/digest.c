@@ -401,6 +401,15 @@ struct batch {
     struct ahead *files[BATCH_FILES];
 };
 
+/* A batch ends before a pipe, since the later files may change while that is waited for. */
+static size_t measure_batch(char *const *paths, size_t count)
+{
+    size_t size = 0;
+    while (size < least(count, BATCH_FILES) && trace_can_be_reread(paths[size]))
+        size++;
+    return size;
+}
+
 /* False if the file holds so much memory that no more should be read before its turn. */
 static bool read_ahead(size_t index, void *data)
 {
@@ -484,10 +493,11 @@ static bool read_files(const UT_array *paths, const struct digest *whole)
         /* The cursor goes back, so that a warning or the next count overwrites it. */
         if (shows_progress)
             fprintf(stderr, "cudafix: reading %zu of %zu\r", i + 1, count);
-        if (threads > 1 && i == end) {
-            start = i;
+        if (threads > 1 && i >= end) {
+            start = end = i;
             batch.paths = path + start;
-            end += parallel_for(least(count - start, BATCH_FILES), threads, read_ahead, &batch);
+            end += parallel_for(measure_batch(batch.paths, count - start), threads, read_ahead,
+                                &batch);
         }
         if (i >= end || !finish_ahead(batch.files[i - start], whole))
             is_whole &= read_in_turn(path[i], whole);

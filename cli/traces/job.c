@@ -6,9 +6,6 @@
 #include "cli/util/json_member.h"
 #include "cli/util/messages.h"
 
-#include <string.h>
-#include <sys/stat.h>
-
 uint64_t finding_time(const json_t *finding)
 {
     uint64_t error = member_number(json_object_get(finding, "evidence"), "error");
@@ -71,9 +68,7 @@ bool process_has_failed(const struct process *process)
 
 bool process_can_be_reread(const struct process *process)
 {
-    struct stat status;
-    return strcmp(process->path, "-") != 0 && stat(process->path, &status) == 0 &&
-           S_ISREG(status.st_mode);
+    return trace_can_be_reread(process->path);
 }
 
 struct rereading {

@@ -447,13 +447,17 @@ bool read_one_trace(const char *path, size_t ordinal, struct trace_handlers hand
     return read_file(&(struct reader){.path = path, .handlers = handlers, .only = ordinal});
 }
 
-bool read_trace_ahead(const char *path, struct trace_handlers handlers)
+bool trace_can_be_reread(const char *path)
 {
     struct stat status;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool read_trace_ahead(const char *path, struct trace_handlers handlers)
+{
     struct reader reader = {.path = path, .handlers = handlers, .is_ahead = true};
     reader.handlers.is_quiet = true;
-    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-           read_file(&reader) && !reader.needs_rereading;
+    return read_file(&reader) && !reader.needs_rereading;
 }
 
 static bool keep_first(const char *type, json_t *line, void *header)

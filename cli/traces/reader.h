@@ -24,10 +24,11 @@ bool read_trace(const char *path, struct trace_handlers handlers);
 /* The same for only the trace with that ORDINAL in the file, from 1. */
 bool read_one_trace(const char *path, size_t ordinal, struct trace_handlers handlers);
 
-/* As read_trace, for several threads at once. It says nothing and takes little memory. False if the
- * file needs read_trace after all: it has trouble to tell of, or is a pipe or a large or packed
- * ring.
- */
+/* False for a pipe. */
+bool trace_can_be_reread(const char *path);
+
+/* As read_trace, for several threads at once and a file that can be reread. It says nothing. False
+ * if the file needs read_trace after all: it has trouble to tell of, or a large or packed ring. */
 bool read_trace_ahead(const char *path, struct trace_handlers handlers);
 
 /* Says nothing. The first header, for the caller to release; NULL if none is near the start. */
