@@ -128,12 +128,13 @@ def wrapper(f: Entry, fold_slot: str) -> Iterator[str]:
         shape += f", {fold_slot}, {paired_of(f)}, TRAILER_{trailer_of(f)}"
         yield f"    return take_fast_path({call}, (struct record_shape){{{shape}}},"
     else:
-        yield f"    return dispatch({call},"
+        yield f"    return {knowledge.OWN_PATHS.get(f.family, 'dispatch')}({call},"
     yield "        __builtin_return_address(0));\n}"
 
 
 def wrappers_c(api: Api) -> Iterator[str]:
     yield '#include "generated/routes.h"\n#include "hook/fast_path.h"'
+    yield '#include "hook/pool_path.h"'
     yield '#include "hook/loader/wrap_address.h"'
     slots = fold_slots(api)
     for f in api.functions:

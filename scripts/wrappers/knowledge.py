@@ -17,6 +17,12 @@ FREQUENT = re.compile(
     r"|Ctx(Set|Push|Pop)Current|(Kernel|Func)[GS]etAttribute|Occupancy\w+|DeviceGet(Count)?)"
 )
 
+# Families whose wrappers call something else in place of dispatch.
+OWN_PATHS: dict[str, str] = {
+    "cuMemAllocAsync": "pool_path_allocate",
+    "cuMemFreeAsync": "pool_path_free",
+}
+
 # Others that never block, and that programs call too often for a stack to be worth its time.
 QUICK = re.compile(r"cu(GetProcAddress|MemFreeAsync|TensorMap\w+)")
 

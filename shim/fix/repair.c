@@ -63,7 +63,12 @@ void repairs_reset_in_child(void)
 
 bool repairs_watch(enum function function)
 {
-    return claimants[function].before || claimants[function].after;
+    return !repairs_watch_only(function, 0);
+}
+
+bool repairs_watch_only(enum function function, uint32_t fixes)
+{
+    return ((claimants[function].before | claimants[function].after) & ~fixes) == 0;
 }
 
 void repairs_at_first_call(const struct call *call)

@@ -34,6 +34,9 @@ void repairs_reset_in_child(void);
 /* Whether a repair needs to see FUNCTION even when it succeeds. */
 bool repairs_watch(enum function function);
 
+/* Whether none does but those of FIXES, which has the FIX_BIT of each one's first row. */
+bool repairs_watch_only(enum function function, uint32_t fixes);
+
 void repairs_at_first_call(const struct call *call);
 void repairs_before(struct call *call);
 void repairs_on_failure(struct call *call);

@@ -1,6 +1,6 @@
 /* The order of a call: record its entry, run the fixes around the driver, give a failure to
  * explain, record its result. A function that nothing watches takes fast_path.h for as long as it
- * succeeds. */
+ * succeeds, and a healthy pool's allocations take pool_path.c. */
 #include "hook/dispatch.h"
 
 #include "config/settings.h"
@@ -16,6 +16,7 @@
 #include "hook/lifecycle.h"
 #include "hook/loader/replaced_driver.h"
 #include "hook/loader/wrap_address.h"
+#include "hook/pool_path.h"
 #include "machine/nvml.h"
 #include "state/card_room.h"
 #include "state/findings.h"
@@ -48,7 +49,8 @@ static void decide_fast_path(enum function function)
                       pinpoint_watches(function) || family == FAMILY_cuGetProcAddress ||
                       family == FAMILY_cuInit || family == FAMILY_cuDeviceGetAttribute ||
                       family == FAMILY_cuDriverGetVersion || family == FAMILY_cuMemGetInfo;
-    fast_path_targets[function] = is_watched ? NULL : library_directs[function];
+    fast_path_targets[function] =
+        is_watched && !pool_path_covers(function) ? NULL : library_directs[function];
     fast_path_is_decided[function] = true;
 }
 

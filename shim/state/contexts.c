@@ -17,7 +17,7 @@ struct green {
 
 static _Atomic(CUcontext) primaries[MOST_DEVICES];
 static atomic_int created;
-static atomic_bool have_been_several;
+atomic_bool contexts_have_been_several;
 static struct context_end latest_end; /* under LOCK_GREEN_CONTEXTS */
 static struct green *greens; /* oldest first, since a handle may come back before it is removed */
 
@@ -38,11 +38,6 @@ unsigned context_count(void)
     for (int device = 0; device < MOST_DEVICES; device++)
         count += primaries[device] != NULL;
     return count > 0 ? (unsigned)count : 0;
-}
-
-bool contexts_have_been_several(void)
-{
-    return have_been_several;
 }
 
 /* By either of its names. One that is not known has no context. */
@@ -133,7 +128,7 @@ static void note_start(const struct call *call)
     else if (is_known_device(device))
         primaries[device] = (CUcontext)OUTPUT(call, any, result);
     if (context_count() > 1)
-        have_been_several = true;
+        contexts_have_been_several = true;
 }
 
 /* False if CONTEXT still runs. */
@@ -199,7 +194,7 @@ void contexts_reset_in_child(void)
     for (int device = 0; device < MOST_DEVICES; device++)
         primaries[device] = NULL;
     created = 0;
-    have_been_several = false;
+    contexts_have_been_several = false;
     LIST_ABANDON(greens);
     latest_end = (struct context_end){0};
 }

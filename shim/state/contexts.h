@@ -11,7 +11,7 @@ CUcontext context_primary(int device);
 unsigned context_count(void);
 
 /* Whether the process has ever had more than one at a time. */
-bool contexts_have_been_several(void);
+extern atomic_bool contexts_have_been_several __attribute__((visibility("hidden")));
 
 /* The context that has CONTEXT's memory, events and work: for a green context its device's primary
  * one, and otherwise itself. */

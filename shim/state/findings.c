@@ -22,7 +22,7 @@ struct draft {
 };
 
 static const struct ring *store;
-static atomic_uint awaited; /* a bit for each enum recovery */
+atomic_uint awaited_recoveries;
 static _Atomic uint64_t awaited_bytes[RECOVERY_BY_HOST_MEMORY + 1];
 static atomic_int awaited_card; /* of RECOVERY_BY_DEVICE_MEMORY, or -1 if any memory will do */
 static const char *printed_reasons[16];
@@ -31,7 +31,7 @@ static THREAD_LOCAL int news = -1;
 void findings_start(const struct ring *ring)
 {
     store = ring;
-    awaited = 0;
+    awaited_recoveries = 0;
     memset((void *)printed_reasons, 0, sizeof printed_reasons);
 }
 
@@ -94,7 +94,7 @@ static void await_recovery(const struct call *call)
     if (recovery_by(call) == RECOVERY_BY_DEVICE_MEMORY)
         awaited_card = card_of(call);
     awaited_bytes[recovery_by(call)] = bytes_to_recover(call);
-    awaited |= 1U << recovery_by(call);
+    awaited_recoveries |= 1U << recovery_by(call);
 }
 
 static void count(struct ring_finding *finding, const struct call *call)
@@ -111,10 +111,10 @@ static void count(struct ring_finding *finding, const struct call *call)
 
 void findings_note_success(const struct call *call)
 {
-    if (LIKELY(!awaited))
+    if (LIKELY(!awaited_recoveries))
         return;
     enum recovery recovery = recovery_by(call);
-    if (!(awaited >> recovery & 1))
+    if (!(awaited_recoveries >> recovery & 1))
         return;
     uint64_t size = size_asked(call);
     if (recovery == RECOVERY_BY_DEVICE_MEMORY && (size == 0 || !is_awaited_memory(call)))
@@ -122,7 +122,7 @@ void findings_note_success(const struct call *call)
     if (recovery >= RECOVERY_BY_DEVICE_MEMORY &&
         (int64_t)(atomic_fetch_sub(&awaited_bytes[recovery], size) - size) > 0)
         return;
-    awaited &= ~(1U << recovery);
+    awaited_recoveries &= ~(1U << recovery);
     for (uint32_t i = 0; i < store->header->finding_count; i++) {
         uint16_t expected = (uint16_t)recovery;
         atomic_compare_exchange_strong(&store->findings[i].recovery, &expected, RECOVERY_SEEN);

@@ -63,6 +63,9 @@ void finding_add_advice(struct finding_builder *builder, const char *format, ...
 
 void finding_store(struct finding_builder *builder);
 
+/* A bit for each enum recovery that a finding awaits. With none, the next function does nothing. */
+extern atomic_uint awaited_recoveries __attribute__((visibility("hidden")));
+
 /* After CALL has succeeded: it may show that the program has recovered from a shortage. */
 void findings_note_success(const struct call *call);
 

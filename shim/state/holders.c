@@ -147,11 +147,11 @@ unsigned holders_find_library(const struct call *call)
     return find_client(find_caller(call->caller), call->stack);
 }
 
-void holders_begin_call(const struct call *call, bool may_allocate)
+void holders_begin(uint64_t ticks, stack_id stack, const void *caller)
 {
-    origin.ticks = call->start_ticks;
-    origin.stack = call->stack;
-    origin.library = may_allocate ? (uint8_t)find_caller(call->caller) : FRAMEWORK_NONE;
+    origin.ticks = ticks;
+    origin.stack = stack;
+    origin.library = caller ? (uint8_t)find_caller(caller) : FRAMEWORK_NONE;
 }
 
 /* Holders */

@@ -14,8 +14,9 @@ struct charge {
 void holders_start(const struct ring *ring);
 const struct ring *holders_ring(void);
 
-/* With no lock held: until the thread's next call, changes to the ledger are this one's. */
-void holders_begin_call(const struct call *call, bool may_allocate);
+/* With no lock held: until the thread's next call, changes to the ledger are this one's. CALLER
+ * is NULL for a call that allocates nothing. */
+void holders_begin(uint64_t ticks, stack_id stack, const void *caller);
 
 /* Under LOCK_LEDGER. These keep the totals of the ring's header too. */
 struct charge holders_charge(int device, uint64_t bytes);

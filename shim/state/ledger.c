@@ -177,6 +177,12 @@ bool ledger_retain(uint64_t key)
     return entry != NULL;
 }
 
+void ledger_restore(const struct allocation *removed)
+{
+    if (!ledger_retain(removed->key))
+        ledger_add(removed);
+}
+
 void ledger_note_handle_types(uint64_t key, unsigned types)
 {
     lock_take(LOCK_LEDGER);

@@ -46,6 +46,9 @@ void ledger_add(const struct allocation *allocation);
 /* Drops one reference, which for all but physical memory is the only one. REMOVED may be NULL. */
 bool ledger_remove(uint64_t key, struct allocation *removed);
 
+/* Takes a removal back. */
+void ledger_restore(const struct allocation *removed);
+
 /* Takes one more reference. False if the ledger does not know KEY, as for imported memory. */
 bool ledger_retain(uint64_t key);
 

@@ -23,7 +23,8 @@ bool ledger_calls_watch(enum function function)
 
 void ledger_calls_begin(const struct call *call)
 {
-    holders_begin_call(call, function_has(call->function, MAY_ALLOCATE));
+    holders_begin(call->start_ticks, call->stack,
+                  function_has(call->function, MAY_ALLOCATE) ? call->caller : NULL);
 }
 
 static enum memory_kind kind_of(enum function function)
@@ -54,8 +55,8 @@ void ledger_calls_issue(struct call *call)
                        : PINNED_KEY(ARG(call, any, address));
     struct allocation removed;
     bool was_known = ledger_remove(key, &removed);
-    if (call_issue(call) != CUDA_SUCCESS && was_known && !ledger_retain(key))
-        ledger_add(&removed);
+    if (call_issue(call) != CUDA_SUCCESS && was_known)
+        ledger_restore(&removed);
 }
 
 static CUcontext find_owner(void)
@@ -96,20 +97,14 @@ static NOT_INLINED int find_ordered_device(const struct call *call)
 int ledger_calls_find_device(const struct call *call)
 {
     bool may_differ = function_has(call->function, TRAIT_POOL_MEMORY) &&
-                      function_has(call->function, TRAIT_ALLOCATES) && contexts_have_been_several();
+                      function_has(call->function, TRAIT_ALLOCATES) && contexts_have_been_several;
     int device = may_differ ? find_ordered_device(call) : -1;
     return device >= 0 ? device : call_device(call);
 }
 
-/* The quickest of allocations, whose arguments need no search. */
-static void note_current_pool_allocation(const struct call *call)
+void ledger_calls_add_to_current_pool(const struct call_words *call, int device)
 {
     const CUdeviceptr *address = ARG(call, cuMemAllocAsync, dptr);
-    CUdevice device = 0;
-    if (UNLIKELY(contexts_have_been_several()))
-        device = ledger_calls_find_device(call);
-    else
-        PROBE(cuCtxGetDevice, &device);
     driver_pools_note_use(device);
     if (address && *address)
         ledger_add(&(struct allocation){*address, ARG(call, cuMemAllocAsync, bytesize), NULL,
@@ -174,7 +169,8 @@ void ledger_calls_note(struct call *call)
     if (ledger_calls_is_captured(call))
         return;
     if (call->family == FAMILY_cuMemAllocAsync && !call->is_answered)
-        note_current_pool_allocation(call);
+        ledger_calls_add_to_current_pool(&(struct call_words){call->function, call->args},
+                                         ledger_calls_find_device(call));
     else if (!function_has(call->function, TRAIT_FREES))
         note_other_call(call);
 }

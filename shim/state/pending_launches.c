@@ -274,7 +274,7 @@ static bool search_chunks(struct search *search, const struct keyed *chunks, siz
 bool pending_launches_find(const struct ring *ring, bool launches_block, struct pending *pending)
 {
     *pending = (struct pending){0};
-    struct search search = {.ring = ring, .has_one_context = !contexts_have_been_several()};
+    struct search search = {.ring = ring, .has_one_context = !contexts_have_been_several};
     struct keyed *chunks = malloc(ring->chunk_count * sizeof *chunks);
     size_t count = chunks ? list_chunks(ring, chunks) : 0;
     bool is_found = count > 0 && search_chunks(&search, chunks, count, launches_block, pending);

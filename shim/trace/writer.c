@@ -216,15 +216,6 @@ static size_t measure_text(const char *text)
     return strnlen(text, RECORD_TEXT_WORDS * sizeof(uint64_t));
 }
 
-/* A stream-ordered allocation or free takes well under a microsecond, so its record is worth being
- * compiled for its shape. All its arguments are whole words, and an allocation's first is its
- * output.
- */
-#define POOL_CALL_SHAPE(count, output)                                                             \
-    ((struct record_shape){count, FUNCTION_TIMED, output, output, -1, -1, 0, 0, TRAILER_PLAIN})
-#define POOL_ALLOCATION POOL_CALL_SHAPE(3, 1)
-#define POOL_FREE POOL_CALL_SHAPE(2, 0)
-
 ring_word *record_enter(enum function function, const uint64_t *args, stack_id stack)
 {
     if (UNLIKELY(!writer.calls))

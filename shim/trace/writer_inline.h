@@ -24,6 +24,15 @@ struct record_shape {
     uint8_t trailer; /* enum trailer_kind */
 };
 
+/* A stream-ordered allocation or free takes well under a microsecond, so its record is worth being
+ * compiled for its shape. All its arguments are whole words, and an allocation's first is its
+ * output.
+ */
+#define POOL_CALL_SHAPE(count, output)                                                             \
+    ((struct record_shape){count, FUNCTION_TIMED, output, output, -1, -1, 0, 0, TRAILER_PLAIN})
+#define POOL_ALLOCATION POOL_CALL_SHAPE(3, 1)
+#define POOL_FREE POOL_CALL_SHAPE(2, 0)
+
 #define SHARED_FOLD_SLOT_BITS 6
 
 struct chunk_mark {

@@ -17,6 +17,9 @@ bool waiting_could_help(const struct call *call, CUresult error);
 void wait_policy_note_failure(const struct call *call);
 void wait_policy_note_success(const struct call *call);
 
+/* Until there has been such a wait, a success need not be noted. */
+extern atomic_bool wait_policy_has_failed __attribute__((visibility("hidden")));
+
 void wait_policy_reset_in_child(void);
 
 /* Whether the system's services are still starting. */
