@@ -28,6 +28,7 @@ static struct python_interpreter python;
 static atomic_bool is_found;
 static atomic_bool is_recognised;
 static THREAD_LOCAL uint8_t role;
+static THREAD_LOCAL pthread_t self; /* once the role is known */
 
 /* Finding the interpreter */
 
@@ -142,8 +143,10 @@ INLINED enum python_stack begin_reading(const char **state)
         return PYTHON_UNREADABLE;
     if (!*state)
         return PYTHON_NO_FRAMES;
-    if (UNLIKELY(role == UNSEEN))
+    if (UNLIKELY(role == UNSEEN)) {
+        self = pthread_self();
         role = find_role(*state);
+    }
     return role == MAIN_THREAD || python_exit_delay() ? PYTHON_HAS_FRAMES : PYTHON_UNREADABLE;
 }
 
@@ -168,7 +171,7 @@ INLINED bool find_innermost(const struct python_layout *layout, const char *stat
 {
     uint64_t thread = word_at(state, layout->thread.id);
     *frame = pointer_at(state, layout->thread.frame);
-    if (has_begun_finalizing(&python) || thread != (uint64_t)pthread_self())
+    if (has_begun_finalizing(&python) || thread != (uint64_t)self)
         return false;
     if (*frame && (layout->minor == 11 || layout->minor == 12))
         *frame = pointer_at(*frame, layout->thread.frame_in_cframe);
@@ -214,7 +217,10 @@ INLINED bool read_frame(const struct python_layout *layout,
 
 /* Hashing. A freed code object's address is soon another's, as are those of its parts, so a frame
  * is known by contents. A str or bytes keeps the hash of its contents, which makes that one load.
- * Until it is first asked for it is -1, and then the stack's hash matches none that is known. */
+ * Until it is first asked for it is -1, and then the stack's hash matches none that is known.
+ *
+ * 3.12 numbers all of a process's code objects, which is quicker still. Later versions start again
+ * in each interpreter, so there a number and an address can both come back. */
 
 INLINED uint64_t hash_of_part(const struct python_layout *layout, const char *code, unsigned part)
 {
@@ -223,6 +229,9 @@ INLINED uint64_t hash_of_part(const struct python_layout *layout, const char *co
 
 INLINED uint64_t hash_frame(const struct python_layout *layout, const struct frame *frame)
 {
+    uint32_t serial = layout->minor == 12 ? (uint32_t)int_at(frame->code, layout->code.version) : 0;
+    if (LIKELY(serial))
+        return ((uint64_t)serial << 32) + (uintptr_t)frame->code + (uint64_t)frame->offset;
     uint64_t place = (uint64_t)int_at(frame->code, layout->code.first_line) << 32;
     place += (uint64_t)frame->offset;
     /* Where the copy starts is not known here, so the offset holds only for this very object. */
