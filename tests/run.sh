@@ -26,7 +26,7 @@ declare -A marks=(
     # They race threads against each other, or keep every processor busy themselves.
     [needs-processors]='e2e/(hook/(exit|threads)|random|suites/kills)|dist/harmless'
     # On the real driver the rest run alone: they fill the card, or read its free memory or users.
-    [shares-card]='e2e/hook/(exit|threads)|gpu/frameworks|gl/.*, Mesa.*'
+    [shares-card]='e2e/(explain/(faults|ipc_open|mistakes)|hook/(exit|threads))|gpu/(bundle|diff|errors|faults|frameworks|jobs|libcuda)|gl/.*, Mesa.*'
 )
 
 # has_mark TITLE MARK
@@ -161,7 +161,7 @@ printf 'leak:%s\n' window_open _dri.so libGLX_mesa.so >"$scratch/leaks"
 export LSAN_OPTIONS=suppressions=$scratch/leaks:print_suppressions=0
 start_display "$scratch"
 if [[ $driver == real ]]; then
-    JOBS=$((JOBS > 4 ? 4 : JOBS))
+    JOBS=$((JOBS > 8 ? 8 : JOBS))
     run_with_gpu
 elif [[ $driver == dist ]]; then
     # shellcheck source=tests/dist/suites.bash

@@ -160,11 +160,12 @@ char *fault_advise(const struct process *process, const char *pinpoint_command)
 {
     const json_t *evidence = evidence_of(process);
     if (fault_is_named(process))
-        return xstrdup(member_number(evidence, "error") == CUDA_ERROR_ASSERT
-                           ? "Check the values that the kernel was launched with. The assertion's own "
-                             "text is in the program's output."
-                           : "Check the values that the kernel was launched with. compute-sanitizer "
-                             "finds the line inside it.");
+        return xstrdup(
+            member_number(evidence, "error") == CUDA_ERROR_ASSERT
+                ? "Check the values that the kernel was launched with. The assertion's own "
+                  "text is in the program's output."
+                : "Check the values that the kernel was launched with. compute-sanitizer "
+                  "finds the line inside it.");
     if (json_object_get(process->summary, "pinpoint") || !member_is(evidence, "basis", "pending"))
         return xstrdup("To run one kernel at a time, set CUDA_LAUNCH_BLOCKING=1; compute-sanitizer "
                        "also looks inside them.");

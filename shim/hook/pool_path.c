@@ -25,14 +25,15 @@ bool pool_path_covers(enum function function)
     return (family == FAMILY_cuMemAllocAsync || family == FAMILY_cuMemFreeAsync) &&
            settings.log != LOG_CALLS && settings.inject.count == 0 && !settings.pinpoints &&
            !fix_is_on(FIX_POOL_ALWAYS) &&
-           repairs_watch_only(function, FIX_BIT(FIX_POOL) | FIX_BIT(FIX_POOL_RECLAIM) | FIX_BIT(FIX_WAIT));
+           repairs_watch_only(function,
+                              FIX_BIT(FIX_POOL) | FIX_BIT(FIX_POOL_RECLAIM) | FIX_BIT(FIX_WAIT));
 }
 
 /* The driver's function, or NULL if this call has more to it. */
 static ALWAYS_INLINE void *find_target(enum function function)
 {
-    bool has_more = pool_is_active | wait_policy_has_failed | (captures_open > 0) | (awaited_recoveries != 0) |
-                    contexts_have_been_several | (locks_held != 0);
+    bool has_more = pool_is_active | wait_policy_has_failed | (captures_open > 0) |
+                    (awaited_recoveries != 0) | contexts_have_been_several | (locks_held != 0);
     return LIKELY(!has_more) ? fast_path_targets[function] : NULL;
 }
 

@@ -13,7 +13,8 @@ extern atomic_uint captures_begun __attribute__((visibility("hidden")));
 /* Whether a capture that this thread has begun is still open. */
 bool thread_is_capturing(void);
 
-/* All zeros unless the call's stream, which must be valid, is capturing. Asking ruins no capture. */
+/* All zeros unless the call's stream, which must be valid, is capturing. Asking ruins no capture.
+ */
 struct call_capture ask_capture(const struct call *call);
 
 /* Whether the two steps below need to see FUNCTION at other times too. */

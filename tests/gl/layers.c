@@ -202,9 +202,8 @@ static void exchange(const struct texture *texture, CUarray array, struct extent
     assert_ok(cuArray3DGetDescriptor_v2(&is, array));
     int depth = is.Depth ? (int)is.Depth : is.Flags & CUBEMAP ? 6 : 1;
     /* The bytes are compared even so. */
-    if ((int)is.Width != extent.width || (int)is.Height != extent.height ||
-        depth != extent.depth || is.Format != texture->format.array_format ||
-        is.NumChannels != texture->format.channels) {
+    if ((int)is.Width != extent.width || (int)is.Height != extent.height || depth != extent.depth ||
+        is.Format != texture->format.array_format || is.NumChannels != texture->format.channels) {
         print_place(texture, level, first);
         print_error("# is %zu x %zu x %zu, with %u channels of format 0x%x and flags 0x%x\n",
                     is.Width, is.Height, is.Depth, is.NumChannels, (unsigned)is.Format, is.Flags);

@@ -127,8 +127,8 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
                                 : mprotect((void *)address, size, PROT_READ | PROT_WRITE) == 0);
     struct mapping *mapping = malloc(sizeof *mapping);
     int device = physical->backing.device < 0 ? 0 : physical->backing.device;
-    *mapping =
-        (struct mapping){memory_enter(address, size, MAPPED, device, NULL), physical, false, mappings};
+    *mapping = (struct mapping){memory_enter(address, size, MAPPED, device, NULL), physical, false,
+                                mappings};
     mapping->memory->is_on_host = physical->backing.device < 0;
     mapping->memory->is_usable = false;
     mappings = mapping;

@@ -75,9 +75,21 @@ cures() {
     cures after_a_ruined_capture "capture 901 alloc 0"
 }
 
-@test "frees on destroyed streams, on another thread's own, and after a synchronization or a context's end" {
-    for name in destroyed another_thread after_a_synchronization ended_context; do
+@test "frees after a synchronization or a context's end" {
+    for name in after_a_synchronization ended_context; do
         cures $name "alloc 0"
+    done
+}
+
+@test "frees on destroyed streams, and on an ended thread's own" {
+    for name in destroyed destroyed_while_busy another_thread; do
+        if [[ $DRIVER == real ]]; then
+            # It gives back by itself what a stream had freed, if that is idle when it is destroyed.
+            shim CUDAFIX_FIXES=-wait "$PROGRAMS/reclaim" $name
+            printed "alloc 0"
+        else
+            cures $name "alloc 0"
+        fi
     done
 }
 
