@@ -15,7 +15,6 @@
 #include <stdlib.h>
 
 #define LONGEST_EXIT_DELAY_MS 1000
-#define LONGEST_UNMAP_MS 10000
 
 struct mapping {
     struct extent extent;
@@ -35,6 +34,7 @@ struct reservation {
     uint32_t id; /* 0 until it has a token */
     uint8_t token[TOKEN_SIZE];
     bool has_missed_mapping;
+    bool has_left_out_mapping; /* of its last export, since it was being unmapped */
     size_t obstacle_count;
     size_t count;
     size_t capacity;
@@ -303,16 +303,25 @@ static bool is_being_unmapped(CUdeviceptr address)
     return unmap != NULL;
 }
 
-static CUresult retain(const struct reservation *reservation, struct mapping *mapping)
+/* A mapping that is being unmapped counts as gone already. */
+static CUresult retain_mappings(struct reservation *reservation)
 {
-    CUdeviceptr address = reservation->base + mapping->extent.offset;
-    if (is_being_unmapped(address))
-        return CUDA_ERROR_NOT_READY;
-    CUmemGenericAllocationHandle retained;
-    CUresult result = DRIVER(cuMemRetainAllocationHandle, &retained, (void *)address);
-    if (result == CUDA_SUCCESS)
+    bool has_left_out = false;
+    for (size_t i = 0; i < reservation->count; i++) {
+        struct mapping *mapping = &reservation->mappings[i];
+        CUdeviceptr address = reservation->base + mapping->extent.offset;
+        if (mapping->retained || is_being_unmapped(address)) {
+            has_left_out |= !mapping->retained;
+            continue;
+        }
+        CUmemGenericAllocationHandle retained;
+        CUresult result = DRIVER(cuMemRetainAllocationHandle, &retained, (void *)address);
+        if (result != CUDA_SUCCESS)
+            return result;
         mapping->retained = retained;
-    return result;
+    }
+    reservation->has_left_out_mapping = has_left_out;
+    return CUDA_SUCCESS;
 }
 
 static struct vmm_failure prepare(struct reservation *reservation)
@@ -321,21 +330,20 @@ static struct vmm_failure prepare(struct reservation *reservation)
         return system_failure(VMM_EXPORT_STEP, "getrandom", errno);
     if (!reservation->id)
         reservation->id = ++last_id;
-    for (size_t i = 0; i < reservation->count && reservation->last_export != reservation->version;
-         i++) {
-        struct mapping *mapping = &reservation->mappings[i];
-        CUresult error = mapping->retained ? CUDA_SUCCESS : retain(reservation, mapping);
-        if (error)
-            return driver_failure(VMM_EXPORT_STEP, "cuMemRetainAllocationHandle", error);
-    }
+    bool is_retained =
+        reservation->last_export == reservation->version && !reservation->has_left_out_mapping;
+    CUresult error = is_retained ? CUDA_SUCCESS : retain_mappings(reservation);
+    if (error)
+        return driver_failure(VMM_EXPORT_STEP, "cuMemRetainAllocationHandle", error);
     reservation->last_export = reservation->version;
     if (!reservation->first_export)
         reservation->first_export = reservation->version;
     return VMM_FAILURE(VMM_OK);
 }
 
-static struct vmm_failure export_locked(CUdeviceptr address, struct vmm_handle *handle)
+struct vmm_failure reservations_export(CUdeviceptr address, struct vmm_handle *handle)
 {
+    lock_take(LOCK_IPC_OWNER);
     struct reservation *reservation = find_reservation(address);
     const struct mapping *mapping = find_mapping(reservation, address);
     struct vmm_failure failure =
@@ -349,21 +357,8 @@ static struct vmm_failure export_locked(CUdeviceptr address, struct vmm_handle *
         handle->first_serial = is_at_start ? 0 : (uint32_t)mapping->extent.serial;
         memcpy(handle->token, reservation->token, TOKEN_SIZE);
     }
+    lock_release(LOCK_IPC_OWNER);
     return failure;
-}
-
-/* Waits for other threads' unmaps of memory that it has no reference to. */
-struct vmm_failure reservations_export(CUdeviceptr address, struct vmm_handle *handle)
-{
-    for (int waited_ms = 0;; waited_ms++) {
-        lock_take(LOCK_IPC_OWNER);
-        struct vmm_failure failure = export_locked(address, handle);
-        bool may_pass = failure.driver_error == CUDA_ERROR_NOT_READY && !own_unmap.call;
-        lock_release(LOCK_IPC_OWNER);
-        if (!may_pass || waited_ms == LONGEST_UNMAP_MS)
-            return failure;
-        io_sleep(MILLISECOND, NULL);
-    }
 }
 
 static const struct reservation *admit(const struct vmm_handle *handle, struct reply *reply)
@@ -408,7 +403,8 @@ static bool add_next(const struct reservation *reservation, uint32_t version, ui
                      struct reply *reply, struct descriptors *descriptors)
 {
     size_t index = find_index(reservation, *from);
-    while (index < reservation->count && reservation->mappings[index].extent.serial > version)
+    while (index < reservation->count && (reservation->mappings[index].extent.serial > version ||
+                                          !reservation->mappings[index].retained))
         index++;
     reply->end = greatest(reply->end, find_end(reservation, version));
     reply->reservation_size = reservation->size;

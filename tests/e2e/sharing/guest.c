@@ -242,10 +242,12 @@ static void threads_owner(void)
 
 static void *map_and_unmap(void *stop)
 {
+    static _Atomic size_t next_piece = 2;
+    size_t piece = next_piece++;
     MUST(cuCtxSetCurrent(main_context));
     while (!*(_Atomic bool *)stop) {
-        map_pieces(2, 1);
-        unmap_pieces(2, 1);
+        map_pieces(piece, 1);
+        unmap_pieces(piece, 1);
     }
     return NULL;
 }
@@ -253,17 +255,19 @@ static void *map_and_unmap(void *stop)
 /* An export comes between the driver's unmap of other memory in the range and that call's end. */
 static void unmapping_owner(void)
 {
-    pthread_t thread;
+    pthread_t threads[4];
     _Atomic bool stop = false;
     map_pieces(0, 2);
     MUST(cuCtxGetCurrent(&main_context));
-    pthread_create(&thread, NULL, map_and_unmap, &stop);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_create(&threads[i], NULL, map_and_unmap, &stop);
     for (int turn = 0; turn < 300; turn++) {
         take_handle(range);
         usleep(500);
     }
     stop = true;
-    pthread_join(thread, NULL);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
 }
 
 static void idle_peer(void)
