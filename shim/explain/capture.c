@@ -66,13 +66,20 @@ static bool belongs_to(const struct ruin *ruin, const struct call *call)
            (ruin->was_only_capture || pthread_equal(ruin->thread, pthread_self()));
 }
 
+/* It was on a joined stream, while other captures were open too. */
+static bool is_of_unknown_one(const struct ruin *ruin)
+{
+    return ruin->capture == 1 && !ruin->was_only_capture;
+}
+
 static struct ruin find_ruin(const struct call *call)
 {
     struct ruin found = {0};
     lock_take(LOCK_GRAPHS);
-    for (size_t i = 0; i < MOST_RUINS && !found.captures_begun; i++)
-        if (ruins[i].captures_begun && belongs_to(&ruins[i], call))
-            found = ruins[i];
+    for (const struct ruin *ruin = ruins; ruin < ruins + MOST_RUINS; ruin++)
+        if (ruin->captures_begun && belongs_to(ruin, call) &&
+            (!found.captures_begun || (is_of_unknown_one(&found) && !is_of_unknown_one(ruin))))
+            found = *ruin;
     lock_release(LOCK_GRAPHS);
     return found;
 }

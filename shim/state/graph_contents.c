@@ -20,6 +20,7 @@ struct contents {
 struct open_capture {
     struct call_capture capture;
     CUstream origin;
+    CUcontext context; /* that was current */
     pthread_t thread;
     struct open_capture *next;
 };
@@ -125,12 +126,15 @@ static struct open_capture *find_capture(uint64_t id)
     return open;
 }
 
-static struct open_capture *find_capture_from(CUstream origin)
+/* Each thread has a per-thread stream in each context. */
+static struct open_capture *find_capture_from(CUstream origin, CUcontext context)
 {
-    struct open_capture *open = captures;
-    while (open && (open->origin != origin || (origin == CU_STREAM_PER_THREAD &&
-                                               !pthread_equal(open->thread, pthread_self()))))
-        open = open->next;
+    struct open_capture *open;
+    LL_FOREACH (captures, open)
+        if (open->origin == origin &&
+            (origin != CU_STREAM_PER_THREAD ||
+             (open->context == context && pthread_equal(open->thread, pthread_self()))))
+            break;
     return open;
 }
 
@@ -146,9 +150,12 @@ struct call_capture ask_capture(const struct call *call)
         return (struct call_capture){0};
     bool is_ruined = status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     struct call_capture capture = {.id = id + 1, .graph = graph};
+    CUcontext context = NULL;
+    if (is_ruined)
+        PROBE(cuCtxGetCurrent, &context);
     lock_take(LOCK_GRAPHS);
     const struct open_capture *open =
-        is_ruined ? find_capture_from(stream) : find_capture(capture.id);
+        is_ruined ? find_capture_from(stream, context) : find_capture(capture.id);
     if (open)
         capture = open->capture;
     lock_release(LOCK_GRAPHS);
@@ -181,6 +188,8 @@ static void begin_capture(const struct call *call)
     capture.has_own_graph = !HAS_ARG(call, any, graph);
     open->capture = capture;
     open->origin = args_stream(call->function, call->args);
+    open->context = NULL;
+    PROBE(cuCtxGetCurrent, &open->context);
     open->thread = pthread_self();
     lock_take(LOCK_GRAPHS);
     if (capture.has_own_graph)

@@ -73,6 +73,7 @@ cures() {
 
 @test "a capture that was ruined is over once it has been ended" {
     cures after_a_ruined_capture "capture 901 alloc 0"
+    cures after_captures_in_two_contexts "capture 901 alloc 0"
 }
 
 @test "frees after a synchronization or a context's end" {

@@ -179,6 +179,24 @@ static void after_a_ruined_capture(void)
     allocate();
 }
 
+static void after_captures_in_two_contexts(void)
+{
+    CUcontext other;
+    MUST(cuCtxCreate_v2(&other, 0, 0));
+    MUST(cuCtxSetCurrent(context));
+    MUST(cuStreamBeginCapture_v2(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED));
+    MUST(cuCtxSetCurrent(other));
+    MUST(cuStreamBeginCapture_v2(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED));
+    MUST(cuCtxSetCurrent(context));
+    cuStreamSynchronize(CU_STREAM_PER_THREAD);
+    printf("capture %d\n", cuStreamEndCapture(CU_STREAM_PER_THREAD, &(CUgraph){NULL}));
+    MUST(cuCtxSetCurrent(other));
+    MUST(cuStreamEndCapture(CU_STREAM_PER_THREAD, &(CUgraph){NULL}));
+    MUST(cuCtxSetCurrent(context));
+    free_on(new_stream());
+    allocate();
+}
+
 static void *free_on_own_stream(void *unused)
 {
     MUST(cuCtxSetCurrent(context));
@@ -310,6 +328,7 @@ int main(int argc, char **argv)
     CASE(destroyed);
     CASE(destroyed_while_busy);
     CASE(after_a_ruined_capture);
+    CASE(after_captures_in_two_contexts);
     CASE(another_thread);
     CASE(after_a_synchronization);
     CASE(ended_context);
