@@ -164,7 +164,8 @@ static enum call_role find_role(const json_t *call, enum function function, int 
     if (error == CUDA_ERROR_NOT_READY)
         return ROLE_NOT_READY;
     if (error == CUDA_ERROR_DEINITIALIZED ||
-        (is_question && (error == 0 || error == CUDA_ERROR_INVALID_CONTEXT)))
+        (is_question && (error == 0 || (error == CUDA_ERROR_INVALID_CONTEXT &&
+                                        !function_has(function, TRAIT_FINDS_KERNEL)))))
         return ROLE_QUESTION;
     return error == 0 && is_upkeep(function) ? ROLE_UPKEEP : ROLE_COMPARED;
 }

@@ -100,7 +100,9 @@ static void take_call(json_t *call, void *data)
                                         .retries = replay->retries[function]};
     }
     range->last = greatest(range->last, nth);
-    range->time_ns = member_number(call, "t_ns");
+    /* A quick getter has no time, and came after the work so far. */
+    range->time_ns = json_object_get(call, "t_ns") ? member_number(call, "t_ns")
+                                                   : greatest(replay->latest_work_ns, 1);
     range->has_passed = worked_when_retried(call);
     range->was_taken_over = json_object_get(call, "fix") && !range->has_passed;
     replay->retries[function] +=

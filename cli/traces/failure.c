@@ -148,13 +148,14 @@ char *failure_describe_last(const struct process *process)
         return describe_lack_of_failures(process);
     char *name = name_failure(call);
     bool got_past = process_got_past_call(process, call);
-    uint64_t age_ns = json_object_get(call, "t_ns")
-                          ? saturating_sub(process->last_ns, member_number(call, "t_ns"))
-                          : 0;
-    char *text = xasprintf("No finding explains that. The last driver call to fail was %s, %s "
-                           "before the last call%s%s.",
-                           name, describe_duration(age_ns).text, got_past ? "" : ": ",
-                           got_past ? "" : result_meaning(call_error(call, "result")));
+    uint64_t age_ns = saturating_sub(process->last_ns, member_number(call, "t_ns"));
+    char *age = json_object_get(call, "t_ns")
+                    ? xasprintf(", %s before the last call", describe_duration(age_ns).text)
+                    : xstrdup("");
+    char *text =
+        xasprintf("No finding explains that. The last driver call to fail was %s%s%s%s.", name, age,
+                  got_past ? "" : ": ", got_past ? "" : result_meaning(call_error(call, "result")));
+    free(age);
     free(name);
     return text;
 }

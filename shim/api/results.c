@@ -53,6 +53,11 @@ static bool is_never_a_failure(int result)
 }
 /* NOLINTEND(bugprone-branch-clone) */
 
+bool function_only_asks(enum function function)
+{
+    return function_has(function, TRAIT_GETTER) && !function_has(function, TRAIT_FINDS_KERNEL);
+}
+
 bool function_tidies_up(enum function function)
 {
     static const char verbs[][12] = {"Free",  "Destroy",    "Unload",     "Release",
@@ -96,8 +101,7 @@ bool result_is_no_failure(enum function function, int result)
         return is_inquiry(family) || asks_for_context || function_tidies_up(function);
     case CUDA_ERROR_INVALID_CONTEXT:
     case CUDA_ERROR_CONTEXT_IS_DESTROYED:
-        return (function_has(function, TRAIT_GETTER) && family != FAMILY_cuMemGetInfo &&
-                family != FAMILY_cuKernelGetFunction) ||
+        return (function_only_asks(function) && family != FAMILY_cuMemGetInfo) ||
                function_tidies_up(function);
     default:
         return is_never_a_failure(result);

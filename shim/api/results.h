@@ -25,5 +25,8 @@ bool result_is_no_failure(enum function function, int result);
 /* Whether the CUDA runtime calls FUNCTION at every exit. */
 bool function_ends_runtime(enum function function);
 
+/* A getter, other than one that loads the kernel that the program is about to launch. */
+bool function_only_asks(enum function function);
+
 /* Whether FUNCTION gives something back. A program that is failing already makes such calls. */
 bool function_tidies_up(enum function function);

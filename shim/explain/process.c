@@ -40,7 +40,7 @@ bool explain_fork_in_passing(struct explanation *explanation)
     const struct call *call = explanation->call;
     if (function_ends_runtime(call->function))
         return true;
-    return (function_has(call->function, TRAIT_GETTER) || function_tidies_up(call->function)) &&
+    return (function_only_asks(call->function) || function_tidies_up(call->function)) &&
            explain_fork(explanation);
 }
 

@@ -53,6 +53,8 @@ CASES
     verdict_says graph-capture "another thread is capturing" thread_local
     shim "${ERRORS[@]}" start begin=2 '?wait' swap begin=2 swap end
     verdict_says graph-capture "ruined by cuStreamSynchronize"
+    shim "${ERRORS[@]}" start begin=2 swap begin=2 '?join' swap '?wait' end
+    verdict_says graph-capture "ruined by cuStreamSynchronize"
     shim "${ERRORS[@]}" start begin wait
     verdict_says graph-capture "cuStreamSynchronize failed" "$(at wait)"
 }
@@ -154,4 +156,21 @@ CASES
     said "verdict: " "[fork-after-init]"
     bare "$CUDAFIX" run "${ERRORS[@]}" start fork=ignored '?which'
     said_nothing
+}
+
+@test "a quick getter that failed (injected) is given no age, and replays as passing" {
+    shim CUDAFIX_INJECT=cuKernelGetAttribute:error=1 "${ERRORS[@]}" start '?registers' work fail
+    verdict_says none "cuKernelGetAttribute" "!before the last call"
+    shim CUDAFIX_INJECT=cuKernelGetAttribute:error=1:when=2 "${ERRORS[@]}" start registers '?registers' work fail
+    bare "$CUDAFIX" run --replay traces true
+    [[ $stderr == *cuKernelGetAttribute:error=1:when=2* && $stderr != *when=2+* ]] || fail "not once"
+}
+
+@test "finding a kernel's function is no mere question, when it fails (injected)" {
+    shim CUDAFIX_INJECT=cuKernelGetFunction:error=3 "${ERRORS[@]}" start fork function
+    said "was forked after"
+    bare LD_PRELOAD="$SHIM" CUDAFIX_DIR="$PWD/good" "${ERRORS[@]}" start function copy
+    shim CUDAFIX_INJECT=cuKernelGetFunction:error=201 "${ERRORS[@]}" start function copy
+    bare "$CUDAFIX" diff good traces
+    [[ $output == *"cuKernelGetFunction("*"CUDA_ERROR_INVALID_CONTEXT"* ]] || fail "not named"
 }

@@ -19,6 +19,7 @@ PTX = b""".version 7.0
 .visible .entry fill(.param .u64 base, .param .u64 count, .param .u64 seed) { ret; }
 """
 MAX_DYNAMIC_SHARED, FABRIC, NO_TIMING, INTERPROCESS = 8, 8, 2, 4
+REGISTERS = 4
 
 cuda = CDLL("libcuda.so.1")
 made = {}
@@ -226,6 +227,22 @@ def begin(mode="0"):
 
 def wait():
     must(cuda.cuStreamSynchronize(made["stream"]))  # wait
+
+
+def join():
+    """Another stream joins the capture, and is asked about."""
+    joined, event = make(cuda.cuStreamCreate, 1), make(cuda.cuEventCreate, NO_TIMING)
+    must(cuda.cuEventRecord(event, made["stream"]))
+    must(cuda.cuStreamWaitEvent(joined, event, 0))
+    must(cuda.cuStreamQuery(joined))
+
+
+def registers():
+    must(cuda.cuKernelGetAttribute(byref(c_int()), REGISTERS, made["kernel"], 0))
+
+
+def function():
+    make(cuda.cuKernelGetFunction, made["kernel"])
 
 
 def end():
