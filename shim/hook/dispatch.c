@@ -16,7 +16,6 @@
 #include "hook/lifecycle.h"
 #include "hook/loader/replaced_driver.h"
 #include "hook/loader/wrap_address.h"
-#include "hook/pool_path.h"
 #include "machine/nvml.h"
 #include "state/card_room.h"
 #include "state/findings.h"
@@ -37,6 +36,17 @@
 #include <errno.h>
 #include <pthread.h>
 
+/* pool_path.c stands in for these three repairs, for as long as they have nothing to do. */
+static bool may_take_pool_path(enum function function)
+{
+    enum family family = function_table[function].family;
+    return (family == FAMILY_cuMemAllocAsync || family == FAMILY_cuMemFreeAsync) &&
+           settings.log != LOG_CALLS && settings.inject.count == 0 && !settings.pinpoints &&
+           !fix_is_on(FIX_POOL_ALWAYS) &&
+           repairs_watch_only(function,
+                              FIX_BIT(FIX_POOL) | FIX_BIT(FIX_POOL_RECLAIM) | FIX_BIT(FIX_WAIT));
+}
+
 static void decide_fast_path(enum function function)
 {
     enum family family = function_table[function].family;
@@ -50,7 +60,7 @@ static void decide_fast_path(enum function function)
                       family == FAMILY_cuInit || family == FAMILY_cuDeviceGetAttribute ||
                       family == FAMILY_cuDriverGetVersion || family == FAMILY_cuMemGetInfo;
     fast_path_targets[function] =
-        is_watched && !pool_path_covers(function) ? NULL : library_directs[function];
+        is_watched && !may_take_pool_path(function) ? NULL : library_directs[function];
     fast_path_is_decided[function] = true;
 }
 

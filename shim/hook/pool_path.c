@@ -5,7 +5,6 @@
 #include "driver/fast_paths.h"
 #include "fix/pool/pool_table.h"
 #include "fix/reclaim/pending_frees.h"
-#include "fix/repair.h"
 #include "fix/retry/wait_policy.h"
 #include "hook/dispatch.h"
 #include "state/contexts.h"
@@ -18,16 +17,6 @@
 #include "util/lock.h"
 
 #include <errno.h>
-
-bool pool_path_covers(enum function function)
-{
-    enum family family = function_table[function].family;
-    return (family == FAMILY_cuMemAllocAsync || family == FAMILY_cuMemFreeAsync) &&
-           settings.log != LOG_CALLS && settings.inject.count == 0 && !settings.pinpoints &&
-           !fix_is_on(FIX_POOL_ALWAYS) &&
-           repairs_watch_only(function,
-                              FIX_BIT(FIX_POOL) | FIX_BIT(FIX_POOL_RECLAIM) | FIX_BIT(FIX_WAIT));
-}
 
 /* The driver's function, or NULL if this call has more to it. */
 static ALWAYS_INLINE void *find_target(enum function function)

@@ -6,9 +6,6 @@
 #include "api/arg_word.h"
 #include "api/schema.h"
 
-/* Whether FUNCTION may come this way, as far as the repairs and the settings go. */
-bool pool_path_covers(enum function function);
-
 CUresult pool_path_allocate(enum function function, const uint64_t *args, invoker invoke,
                             const void *caller);
 CUresult pool_path_free(enum function function, const uint64_t *args, invoker invoke,
