@@ -192,7 +192,7 @@ static CUarray get_whole(const struct texture *texture, int level)
 }
 
 /* ARRAY has EXTENT, and from its slice FIRST on LEVEL's pattern BEFORE. It gets AFTER, unless that
- * is 0. A 2D array may give its depth as 0 or 1, and NVIDIA's cube map gives 0 for its faces. */
+ * is 0. A 2D array may give its depth as 0 or 1. */
 static void exchange(const struct texture *texture, CUarray array, struct extent extent, int level,
                      int first, uint64_t before, uint64_t after)
 {
@@ -200,10 +200,10 @@ static void exchange(const struct texture *texture, CUarray array, struct extent
     size_t size = slice_size(texture, level);
     CUDA_ARRAY3D_DESCRIPTOR is;
     assert_ok(cuArray3DGetDescriptor_v2(&is, array));
-    int depth = is.Depth ? (int)is.Depth : is.Flags & CUBEMAP ? 6 : 1;
     /* The bytes are compared even so. */
-    if ((int)is.Width != extent.width || (int)is.Height != extent.height || depth != extent.depth ||
-        is.Format != texture->format.array_format || is.NumChannels != texture->format.channels) {
+    if ((int)is.Width != extent.width || (int)is.Height != extent.height ||
+        (int)greatest(is.Depth, 1) != extent.depth || is.Format != texture->format.array_format ||
+        is.NumChannels != texture->format.channels) {
         print_place(texture, level, first);
         print_error("# is %zu x %zu x %zu, with %u channels of format 0x%x and flags 0x%x\n",
                     is.Width, is.Height, is.Depth, is.NumChannels, (unsigned)is.Format, is.Flags);
@@ -560,14 +560,15 @@ int main(void)
         GL_TEST(the_other_srgb_formats),
         GL_TEST(an_srgb_renderbuffer_has_what_drawing_encoded),
         GL_TEST(an_array_textures_mipmapped_array_is_layered),
-        GL_TEST(a_cube_maps_mipmapped_array_is_a_cube_map),
         GL_TEST(what_is_written_through_one_view_is_read_through_the_other),
-        GL_TEST(gl_gets_the_writes_through_both_views_and_keeps_the_rest),
         GL_TEST(an_array_of_cube_maps_has_six_layers_for_each),
     };
     const struct CMUnitTest bridge_tests[] = {
         GL_TEST(a_texture_with_other_layers_of_the_same_size_in_all_gets_new_arrays),
         GL_TEST(threads_that_ask_for_a_layer_at_once_get_the_same_array),
+        /* NVIDIA's whole cube map cannot be copied, so gpu/gl.bats compares it through kernels. */
+        GL_TEST(a_cube_maps_mipmapped_array_is_a_cube_map),
+        GL_TEST(gl_gets_the_writes_through_both_views_and_keeps_the_rest),
         GL_TEST(gathering_is_for_the_layers_and_does_not_stop_the_whole),
     };
     window_open(NULL);

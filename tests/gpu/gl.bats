@@ -17,21 +17,29 @@ GL=$BUILD/tests/gl
     traced 'list(findings) == ["gl-context", "gl-interop"]'
 }
 
-@test "a vertex animation and a surface write give the bytes that they give on NVIDIA's GL" {
+# gives_the_native_bytes PROGRAM: also with "surface".
+gives_the_native_bytes() {
     needs_gl
     command -v nvcc >/dev/null || skip "nvcc is not installed"
-    nvcc -arch=native -I"$TESTS" -o animation "$BATS_TEST_DIRNAME/programs/gl_animation.cu" \
-        "$GL/window.so" -lGL
+    nvcc -arch=native -I"$TESTS" -o program "$BATS_TEST_DIRNAME/programs/$1.cu" "$GL/window.so" -lGL
     for way in "" surface; do
-        env "$NATIVE" ./animation $way >native 2>renderer
+        env "$NATIVE" ./program $way >native 2>renderer || fail "$(<renderer)"
         grep -q NVIDIA renderer
-        run ! ./animation $way
+        run ! ./program $way
         rm -rf traces
-        LD_PRELOAD=$SHIM ./animation $way >bridged
+        LD_PRELOAD=$SHIM ./program $way >bridged
         [[ -s native ]]
         cmp native bridged
         traced '"llvmpipe" in findings["gl-interop"]["evidence"]["renderer"]'
     done
+}
+
+@test "a vertex animation and a surface write give the bytes that they give on NVIDIA's GL" {
+    gives_the_native_bytes gl_animation
+}
+
+@test "so does a whole cube map, when it is sampled and through a surface" {
+    gives_the_native_bytes gl_cube
 }
 
 @test "on NVIDIA's GL the shim stays out of the way" {

@@ -237,12 +237,17 @@ def join():
     must(cuda.cuStreamQuery(joined))
 
 
+def library_kernel():
+    library = make(cuda.cuLibraryLoadData, PTX, None, None, 0, None, None, 0)
+    return make(cuda.cuLibraryGetKernel, library, b"fill")
+
+
 def registers():
-    must(cuda.cuKernelGetAttribute(byref(c_int()), REGISTERS, made["kernel"], 0))
+    must(cuda.cuKernelGetAttribute(byref(c_int()), REGISTERS, library_kernel(), 0))
 
 
 def function():
-    make(cuda.cuKernelGetFunction, made["kernel"])
+    make(cuda.cuKernelGetFunction, library_kernel())
 
 
 def end():
