@@ -566,7 +566,7 @@ int main(void)
     const struct CMUnitTest bridge_tests[] = {
         GL_TEST(a_texture_with_other_layers_of_the_same_size_in_all_gets_new_arrays),
         GL_TEST(threads_that_ask_for_a_layer_at_once_get_the_same_array),
-        /* NVIDIA's whole cube map cannot be copied, so gpu/gl.bats compares it through kernels. */
+        /* NVIDIA's whole cube map can be neither copied nor sampled. */
         GL_TEST(a_cube_maps_mipmapped_array_is_a_cube_map),
         GL_TEST(gl_gets_the_writes_through_both_views_and_keeps_the_rest),
         GL_TEST(gathering_is_for_the_layers_and_does_not_stop_the_whole),

@@ -17,29 +17,40 @@ GL=$BUILD/tests/gl
     traced 'list(findings) == ["gl-context", "gl-interop"]'
 }
 
-# gives_the_native_bytes PROGRAM: also with "surface".
-gives_the_native_bytes() {
+# compile NAME
+compile() {
     needs_gl
     command -v nvcc >/dev/null || skip "nvcc is not installed"
-    nvcc -arch=native -I"$TESTS" -o program "$BATS_TEST_DIRNAME/programs/$1.cu" "$GL/window.so" -lGL
+    nvcc -arch=native -I"$TESTS" -o "$1" "$BATS_TEST_DIRNAME/programs/gl_$1.cu" "$GL/window.so" -lGL
+}
+
+@test "a vertex animation and a surface write give the bytes that they give on NVIDIA's GL" {
+    compile animation
     for way in "" surface; do
-        env "$NATIVE" ./program $way >native 2>renderer || fail "$(<renderer)"
+        env "$NATIVE" ./animation $way >native 2>renderer
         grep -q NVIDIA renderer
-        run ! ./program $way
+        run ! ./animation $way
         rm -rf traces
-        LD_PRELOAD=$SHIM ./program $way >bridged
+        LD_PRELOAD=$SHIM ./animation $way >bridged
         [[ -s native ]]
         cmp native bridged
         traced '"llvmpipe" in findings["gl-interop"]["evidence"]["renderer"]'
     done
 }
 
-@test "a vertex animation and a surface write give the bytes that they give on NVIDIA's GL" {
-    gives_the_native_bytes gl_animation
-}
-
-@test "so does a whole cube map, when it is sampled and through a surface" {
-    gives_the_native_bytes gl_cube
+# NVIDIA's GL is no reference for this: with driver 580 it samples zeros, and loses the writes.
+@test "kernels sample a whole cube map, and write to it through a surface" {
+    compile cube
+    LD_PRELOAD=$SHIM ./cube >sampled
+    LD_PRELOAD=$SHIM ./cube surface >painted
+    "$PYTHON" - <<'PYTHON'
+def texels(levels):
+    for level in range(levels):
+        side = range(16 >> level)
+        yield from ((x, y, face + 1, level + 1) for face in range(6) for y in side for x in side)
+assert open("sampled", "rb").read() == b"".join(map(bytes, texels(5)))
+assert open("painted", "rb").read() == b"".join(bytes((y, x, 2 * z - 1, 255)) for x, y, z, _ in texels(1))
+PYTHON
 }
 
 @test "on NVIDIA's GL the shim stays out of the way" {

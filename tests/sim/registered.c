@@ -47,7 +47,8 @@ static CUresult queue_write(CUstream handle, CUdeviceptr address, uint32_t value
 {
     struct stream *stream;
     TRY(stream_resolve(handle, &stream));
-    REQUIRE(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER && memory_find(address));
+    /* Without its barrier, a real write does not show how far a faulting stream had come. */
+    REQUIRE(flags == 0 && memory_find(address));
     return stream_submit(stream, (struct op){.kind = OP_KERNEL,
                                              .is_instant = true,
                                              .kernel = write_value,
