@@ -85,7 +85,7 @@ cures() {
 @test "frees on destroyed streams, and on an ended thread's own" {
     for name in destroyed destroyed_while_busy another_thread; do
         if [[ $DRIVER == real ]]; then
-            # It gives back by itself what a stream had freed, if that is idle when it is destroyed.
+            # It gives back by itself what a destroyed stream had freed.
             shim CUDAFIX_FIXES=-wait "$PROGRAMS/reclaim" $name
             printed "alloc 0"
         else

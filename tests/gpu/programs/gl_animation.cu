@@ -1,23 +1,14 @@
 // A runtime-API program that animates a vertex buffer, or with "surface" writes a texture through a
 // surface. Each frame builds on the last and on a change by GL. It writes what GL has to stdout.
 #include "gl/window.h"
+#include "gpu/programs/must.h"
 
 #include <cstdio>
-#include <cstdlib>
 #include <cuda_gl_interop.h>
 #include <vector>
 
-#define MUST(call) must(call, #call)
 constexpr int side = 256;
 constexpr int frames = 20;
-
-static void must(cudaError_t error, const char *what)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "%s: error %d\n", what, error);
-        exit(EXIT_FAILURE);
-    }
-}
 
 __global__ void ripple(float4 *vertices, float time)
 {

@@ -1,24 +1,15 @@
 // Samples each texel of each level of a whole cube map, or with "surface" changes its first level
 // through a surface. It writes what CUDA has sampled, or what GL then has, to stdout.
 #include "gl/window.h"
+#include "gpu/programs/must.h"
 
 #include <cstdio>
-#include <cstdlib>
 #include <cuda_gl_interop.h>
 #include <vector>
 
-#define MUST(call) must(call, #call)
 constexpr int side = 16;
 constexpr int levels = 5;
 constexpr int faces = 6;
-
-static void must(cudaError_t error, const char *what)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "%s: error %d\n", what, error);
-        exit(EXIT_FAILURE);
-    }
-}
 
 // A block for each face, and a thread for each texel.
 __global__ void sample(cudaTextureObject_t texture, int level, uchar4 *texels)
