@@ -1,9 +1,9 @@
 /* Runs a probe in a child, with a time limit and a trace folder that lasts only as long. */
 #include "cli/doctor/probe_runner.h"
 
-#include "cli/traces/digest.h"
 #include "cli/traces/find.h"
 #include "cli/traces/job.h"
+#include "cli/traces/job_read.h"
 #include "cli/util/containers.h"
 #include "cli/util/exit_status.h"
 #include "cli/util/json_member.h"

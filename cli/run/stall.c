@@ -5,10 +5,10 @@
 #include "cli/run/stall.h"
 
 #include "cli/run/print_verdict.h"
-#include "cli/traces/digest.h"
 #include "cli/traces/dump_ring.h"
 #include "cli/traces/find.h"
 #include "cli/traces/hang.h"
+#include "cli/traces/job_read.h"
 #include "cli/traces/missing_ranks.h"
 #include "cli/util/messages.h"
 #include "config/settings.h"

@@ -2,8 +2,8 @@
  * folder. */
 #include "cli/traces/runs.h"
 
-#include "cli/traces/digest.h"
 #include "cli/traces/find.h"
+#include "cli/traces/job_read.h"
 #include "cli/traces/reader.h"
 #include "cli/traces/same_run.h"
 #include "cli/traces/verdict.h"
