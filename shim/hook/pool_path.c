@@ -21,7 +21,7 @@
 /* The driver's function, or NULL if this call has more to it. */
 static ALWAYS_INLINE void *find_target(enum function function)
 {
-    bool has_more = pool_is_active | wait_policy_has_failed | (captures_open > 0) |
+    bool has_more = pool_is_active | has_waited_in_vain[NEED_MEMORY] | (captures_open > 0) |
                     (awaited_recoveries != 0) | contexts_have_been_several | (locks_held != 0);
     return LIKELY(!has_more) ? fast_path_targets[function] : NULL;
 }

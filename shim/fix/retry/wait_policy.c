@@ -13,11 +13,7 @@
  * So much of what is missing is taken for our own, not a neighbour's. */
 #define UNSEEN_SHARE 32
 
-/* What a failing call is short of. */
-enum need { NEED_START, NEED_CONTEXT, NEED_MEMORY, NEED_EXPORT, NEED_NOTHING, NEED_COUNT };
-
-atomic_bool wait_policy_has_failed;
-static atomic_bool has_waited_in_vain[NEED_COUNT];
+atomic_bool has_waited_in_vain[NEED_COUNT];
 
 static struct failed_wait {
     _Atomic uint64_t level;  /* what the process would have held; 0 without such a wait */
@@ -114,7 +110,6 @@ bool waiting_could_help(const struct call *call, CUresult error)
 
 void wait_policy_note_failure(const struct call *call)
 {
-    wait_policy_has_failed = true;
     enum need need = need_of(call->function);
     struct card card;
     if (need == NEED_MEMORY && card_read(call_device(call), &card) &&
@@ -142,7 +137,6 @@ void wait_policy_note_success(const struct call *call)
 void wait_policy_reset_in_child(void)
 {
     wait_budget_reset_in_child();
-    wait_policy_has_failed = false;
     for (size_t i = 0; i < COUNT_OF(has_waited_in_vain); i++)
         has_waited_in_vain[i] = false;
     for (size_t i = 0; i < COUNT_OF(failed_waits); i++)

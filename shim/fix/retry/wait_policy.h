@@ -17,8 +17,11 @@ bool waiting_could_help(const struct call *call, CUresult error);
 void wait_policy_note_failure(const struct call *call);
 void wait_policy_note_success(const struct call *call);
 
+/* What a failing call is short of. */
+enum need { NEED_START, NEED_CONTEXT, NEED_MEMORY, NEED_EXPORT, NEED_NOTHING, NEED_COUNT };
+
 /* Until there has been such a wait, a success need not be noted. */
-extern atomic_bool wait_policy_has_failed __attribute__((visibility("hidden")));
+extern atomic_bool has_waited_in_vain[NEED_COUNT] __attribute__((visibility("hidden")));
 
 void wait_policy_reset_in_child(void);
 
