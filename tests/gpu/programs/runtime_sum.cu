@@ -1,14 +1,5 @@
 // A runtime-API program that sums squares in stream-ordered memory, on the default stream.
-#include <cstdio>
-#include <cstdlib>
-
-static void must(cudaError_t error, const char *what)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "%s: %s\n", what, cudaGetErrorString(error));
-        exit(EXIT_FAILURE);
-    }
-}
+#include "must.h"
 
 __global__ void square(unsigned long long *values)
 {
@@ -25,17 +16,17 @@ int main()
 {
     unsigned long long *sum;
     unsigned long long result;
-    must(cudaMallocAsync(&sum, sizeof *sum, 0), "cudaMallocAsync");
-    must(cudaMemsetAsync(sum, 0, sizeof *sum), "cudaMemsetAsync");
+    MUST(cudaMallocAsync(&sum, sizeof *sum, 0));
+    MUST(cudaMemsetAsync(sum, 0, sizeof *sum));
     for (int round = 0; round < 100; round++) {
         unsigned long long *values;
-        must(cudaMallocAsync(&values, 65536 * sizeof *values, 0), "cudaMallocAsync");
+        MUST(cudaMallocAsync(&values, 65536 * sizeof *values, 0));
         square<<<256, 256>>>(values);
         add_up<<<256, 256>>>(values, sum);
-        must(cudaGetLastError(), "a launch");
-        must(cudaFreeAsync(values, 0), "cudaFreeAsync");
+        MUST(cudaGetLastError());
+        MUST(cudaFreeAsync(values, 0));
     }
-    must(cudaMemcpy(&result, sum, sizeof result, cudaMemcpyDeviceToHost), "cudaMemcpy");
-    must(cudaFreeAsync(sum, 0), "cudaFreeAsync");
+    MUST(cudaMemcpy(&result, sum, sizeof result, cudaMemcpyDeviceToHost));
+    MUST(cudaFreeAsync(sum, 0));
     printf("%llu\n", result);
 }
