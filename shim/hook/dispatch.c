@@ -31,6 +31,7 @@
 #include "trace/stacks.h"
 #include "trace/trace_file.h"
 #include "trace/writer.h"
+#include "trace/writer_inline.h"
 #include "util/lock.h"
 
 #include <errno.h>
@@ -85,7 +86,7 @@ static stack_id record_stack_if_due(enum function function, const void *caller)
 
 static uint64_t record_start(const ring_word *record, enum function function)
 {
-    return record && function_table[function].flags & FUNCTION_TIMED ? record[RECORD_START] : 0;
+    return function_table[function].flags & FUNCTION_TIMED ? writer_read_start(record) : 0;
 }
 
 static void explain_failure(struct call *call)
@@ -182,8 +183,8 @@ static inline void begin_call(struct call *call, enum function function, const u
     call->error_number = errno;
 }
 
-static CUresult settle_failure(enum function function, const uint64_t *args, invoker invoke,
-                               const void *caller, ring_word *record, CUresult result)
+CUresult dispatch_settle_failure(enum function function, const uint64_t *args, invoker invoke,
+                                 const void *caller, ring_word *record, CUresult result)
 {
     struct arguments changed;
     struct call call;
@@ -203,7 +204,7 @@ static CUresult settle_unwatched(enum function function, const uint64_t *args, i
                                  const void *caller, ring_word *record, CUresult result)
 {
     if (result != CUDA_SUCCESS)
-        return settle_failure(function, args, invoke, caller, record, result);
+        return dispatch_settle_failure(function, args, invoke, caller, record, result);
     record_leave_plainly(record, function, args);
     return CUDA_SUCCESS;
 }
@@ -219,8 +220,13 @@ CUresult dispatch_late(enum function function, const uint64_t *args, invoker inv
 static CUresult pass_unwatched(enum function function, const uint64_t *args, invoker invoke,
                                const void *caller, void *address)
 {
+    int kernel_param = function_table[function].kernel_param;
+    ring_word *launches = kernel_param >= 0 ? names_find_counter(args[kernel_param]) : NULL;
     ring_word *record = record_enter(function, args, record_stack_if_due(function, caller));
-    return settle_unwatched(function, args, invoke, caller, record, invoke(address, args));
+    CUresult result = invoke(address, args);
+    if (launches && result == CUDA_SUCCESS)
+        ++*launches;
+    return settle_unwatched(function, args, invoke, caller, record, result);
 }
 
 /* The thread is inside the shim already: a signal handler has called exit, say, and an exit handler
@@ -235,10 +241,9 @@ static CUresult pass_unrecorded(enum function function, const uint64_t *args, in
 CUresult dispatch(enum function function, const uint64_t *args, invoker invoke, const void *caller)
 {
     void *target = fast_path_targets[function];
-    /* Work takes the long way: it may have to be counted, or be going into a graph. */
-    if (target && LIKELY(!locks_held) &&
-        (function_table[function].flags & (FUNCTION_HAS_FAST_PATH | FUNCTION_QUEUES_WORK)) ==
-            FUNCTION_HAS_FAST_PATH)
+    unsigned flags = function_table[function].flags;
+    bool may_be_captured = flags & FUNCTION_QUEUES_WORK && captures_open;
+    if (target && flags & FUNCTION_HAS_FAST_PATH && !may_be_captured && LIKELY(!locks_held))
         return pass_unwatched(function, args, invoke, caller, target);
     if (UNLIKELY(driver_is_forwarding(function))) {
         void *address = library_address(function);
@@ -289,5 +294,5 @@ CUresult dispatch_failure(enum function function, invoker invoke, const void *ca
     uint64_t args[MOST_PARAMS];
     for (unsigned i = 0; i < info->param_count; i++)
         args[i] = record_read_arg(info, record + record_args_start(info), i);
-    return settle_failure(function, args, invoke, caller, record, result);
+    return dispatch_settle_failure(function, args, invoke, caller, record, result);
 }

@@ -13,6 +13,7 @@
 #include "state/holders.h"
 #include "state/ledger_calls.h"
 #include "trace/stacks.h"
+#include "trace/writer.h"
 #include "trace/writer_inline.h"
 #include "util/lock.h"
 
@@ -23,16 +24,16 @@ static ALWAYS_INLINE void *find_target(enum function function)
 {
     bool has_more = pool_is_active | has_waited_in_vain[NEED_MEMORY] | (captures_open > 0) |
                     (awaited_recoveries != 0) | contexts_have_been_several | (locks_held != 0);
-    return LIKELY(!has_more) ? fast_path_targets[function] : NULL;
+    return LIKELY(!has_more && writer.quick_limit) ? fast_path_targets[function] : NULL;
 }
 
-/* NULL if the thread needs another chunk. */
+/* NULL if the thread needs another chunk, and none is to be had. */
 static ALWAYS_INLINE ring_word *enter(enum function function, const uint64_t *args,
                                       struct record_shape shape, stack_id stack)
 {
     unsigned size = shape_size(shape) + 1;
     if (UNLIKELY(writer.used + size > writer.quick_limit))
-        return NULL;
+        return record_enter(function, args, stack);
     writer_count_call(function);
     ring_word *record = writer_begin(function, args, shape, size, stack);
     writer_publish(record, shape);
@@ -41,30 +42,24 @@ static ALWAYS_INLINE ring_word *enter(enum function function, const uint64_t *ar
 
 static ALWAYS_INLINE void leave(ring_word *record, const uint64_t *args, struct record_shape shape)
 {
-    union record_status status = writer_succeed(record, args, shape);
-    status.flags |= RECORD_HAS_TOTAL;
-    PUT(&record[shape_args_end(shape)], ledger_allocated());
-    PUT(&record[RECORD_STATUS], status.word);
-    writer_close(record);
-}
-
-static ALWAYS_INLINE uint64_t start_of(const ring_word *record)
-{
-    return atomic_load_explicit(&record[RECORD_START], memory_order_relaxed);
+    if (LIKELY(record)) {
+        union record_status status = writer_succeed(record, args, shape);
+        writer_close_pool_call(record, shape, status, ledger_allocated());
+    }
 }
 
 CUresult pool_path_allocate(enum function function, const uint64_t *args, invoker invoke,
                             const void *caller)
 {
     void *target = find_target(function);
-    stack_id stack = target ? stack_record(caller) : 0;
-    ring_word *record = target ? enter(function, args, POOL_ALLOCATION, stack) : NULL;
-    if (UNLIKELY(!record))
+    if (UNLIKELY(!target))
         return dispatch(function, args, invoke, caller);
-    holders_begin(start_of(record), stack, caller);
+    stack_id stack = stack_record(caller);
+    ring_word *record = enter(function, args, POOL_ALLOCATION, stack);
+    holders_begin(writer_read_start(record), stack, caller);
     CUresult result = invoke(target, args);
     if (UNLIKELY(result != CUDA_SUCCESS))
-        return dispatch_failure(function, invoke, caller, record, result);
+        return dispatch_settle_failure(function, args, invoke, caller, record, result);
 
     int saved_errno = errno;
     CUdevice device = 0;
@@ -79,14 +74,14 @@ CUresult pool_path_free(enum function function, const uint64_t *args, invoker in
                         const void *caller)
 {
     void *target = find_target(function);
-    ring_word *record = target ? enter(function, args, POOL_FREE, 0) : NULL;
-    if (UNLIKELY(!record))
+    if (UNLIKELY(!target))
         return dispatch(function, args, invoke, caller);
+    ring_word *record = enter(function, args, POOL_FREE, 0);
     const struct call_words *call = &(struct call_words){function, args};
     CUdeviceptr address = ARG(call, cuMemFreeAsync, dptr);
     CUstream stream = ARG(call, cuMemFreeAsync, hStream);
     struct allocation removed;
-    holders_begin(start_of(record), 0, NULL);
+    holders_begin(writer_read_start(record), 0, NULL);
     bool was_known = ledger_remove(address, &removed);
     CUresult result = invoke(target, args);
 
@@ -99,5 +94,6 @@ CUresult pool_path_free(enum function function, const uint64_t *args, invoker in
         ledger_restore(&removed);
     }
     errno = saved_errno;
-    return result ? dispatch_failure(function, invoke, caller, record, result) : CUDA_SUCCESS;
+    return result ? dispatch_settle_failure(function, args, invoke, caller, record, result)
+                  : CUDA_SUCCESS;
 }

@@ -392,15 +392,12 @@ static NOT_INLINED void leave_any_call(ring_word *record, const struct call *cal
 static ALWAYS_INLINE void leave_pool_call(ring_word *record, const struct call *call,
                                           struct record_shape shape)
 {
-    union record_status status = {.outputs =
-                                      writer_put_results(record, call->program_args, shape, true),
-                                  .fix = (uint8_t)call->fix,
-                                  .flags = RECORD_RETURNED | RECORD_HAS_DETAIL | RECORD_HAS_TOTAL};
+    union record_status status = writer_succeed(record, call->program_args, shape);
+    status.fix = (uint8_t)call->fix;
+    status.flags |= RECORD_HAS_DETAIL;
     union record_detail detail = {.stack = call->stack, .attempts = (uint16_t)call->attempts};
     PUT(&record[RECORD_DETAIL], detail.word);
-    PUT(&record[shape_args_end(shape)], ledger_allocated());
-    PUT(&record[RECORD_STATUS], status.word);
-    writer_close(record);
+    writer_close_pool_call(record, shape, status, ledger_allocated());
     return_borrowed_chunk();
 }
 

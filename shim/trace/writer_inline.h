@@ -161,6 +161,22 @@ static ALWAYS_INLINE void writer_close(const ring_word *record)
         chunk_close_call(record);
 }
 
+/* RECORD is of a timed call, or NULL. */
+static ALWAYS_INLINE uint64_t writer_read_start(const ring_word *record)
+{
+    return record ? atomic_load_explicit(&record[RECORD_START], memory_order_relaxed) : 0;
+}
+
+/* After a success. TOTAL is the device memory that is allocated now. */
+static ALWAYS_INLINE void writer_close_pool_call(ring_word *record, struct record_shape shape,
+                                                 union record_status status, uint64_t total)
+{
+    status.flags |= RECORD_HAS_TOTAL;
+    PUT(&record[shape_args_end(shape)], total);
+    PUT(&record[RECORD_STATUS], status.word);
+    writer_close(record);
+}
+
 /* For a call that has succeeded at its one attempt, untouched. */
 static ALWAYS_INLINE union record_status writer_succeed(ring_word *record, const uint64_t *args,
                                                         struct record_shape shape)
