@@ -65,8 +65,9 @@ static ALWAYS_INLINE CUresult take_fast_path(enum function function, const uint6
         return dispatch_failure(function, invoke, caller, record, result);
     if (has_fields)
         trailer_fill(record, function, copy, true);
+    writer_fold_or_close(record, shape, writer_succeed(record, args, shape));
+    /* Last, or the clock would wait for this locked instruction. */
     if (launches)
         atomic_fetch_add_explicit(launches, 1, memory_order_relaxed);
-    writer_fold_or_close(record, shape, writer_succeed(record, args, shape));
     return CUDA_SUCCESS;
 }

@@ -8,18 +8,9 @@
 #include "util/lock.h"
 
 #define LONGEST_KERNEL_NAME 1024
-#define SLOT_COUNT 32768
-#define MOST_HANDLES (SLOT_COUNT / 4 * 3)
+#define MOST_HANDLES (KERNEL_SLOTS / 4 * 3)
 
-/* In place of an offset. A library has thousands of kernels, so only those that run get room. */
-enum { NAMELESS, ENUMERATED_FUNCTION, ENUMERATED_KERNEL };
-
-/* A handle keeps its slot for good, so launches search the table without a lock. */
-static struct slot {
-    _Atomic uint64_t handle;
-    _Atomic uint32_t counter; /* offsets among the ring's kernels */
-    uint32_t entry;
-} * slots;
+struct kernel_table kernel_table;
 
 static const struct ring *ring;
 static size_t handle_count;
@@ -28,16 +19,17 @@ static unsigned library_count;
 void names_start(const struct ring *new_ring)
 {
     ring = new_ring;
-    slots = io_map_memory(SLOT_COUNT * sizeof *slots);
+    kernel_table.slots = io_map_memory(KERNEL_SLOTS * sizeof *kernel_table.slots);
+    kernel_table.entries = ring->kernels;
     handle_count = library_count = 0;
 }
 
 /* Its own, or else the empty one where it would go. */
-static struct slot *find_slot(uint64_t handle)
+static struct kernel_slot *find_slot(uint64_t handle)
 {
-    static struct slot none;
-    for (unsigned at = hash_word(&handle); slots; at++) {
-        struct slot *slot = &slots[at % SLOT_COUNT];
+    static struct kernel_slot none;
+    for (unsigned at = hash_word(&handle); kernel_table.slots; at++) {
+        struct kernel_slot *slot = &kernel_table.slots[at % KERNEL_SLOTS];
         uint64_t owner = slot->handle;
         if (owner == handle || owner == 0)
             return slot;
@@ -45,16 +37,16 @@ static struct slot *find_slot(uint64_t handle)
     return &none;
 }
 
-static struct ring_kernel *entry_of(const struct slot *slot)
+static struct ring_kernel *entry_of(const struct kernel_slot *slot)
 {
     return slot->counter > ENUMERATED_KERNEL ? (void *)(ring->kernels + slot->entry) : NULL;
 }
 
 /* After an unload a handle comes back for another kernel, and earlier launches keep their name. */
-static struct slot *reset_slot(uint64_t handle, uint32_t state)
+static struct kernel_slot *reset_slot(uint64_t handle, uint32_t state)
 {
-    struct slot *slot = find_slot(handle);
-    if (!slots || handle == 0 || (slot->handle == 0 && handle_count == MOST_HANDLES))
+    struct kernel_slot *slot = find_slot(handle);
+    if (!kernel_table.slots || handle == 0 || (slot->handle == 0 && handle_count == MOST_HANDLES))
         return NULL;
     handle_count += slot->handle == 0;
     if (entry_of(slot))
@@ -70,7 +62,7 @@ static void set_name(uint64_t handle, const char *name)
     const struct ring_kernel *known = entry_of(find_slot(handle));
     if (known && name && strncmp(known->name, name, LONGEST_KERNEL_NAME) == 0)
         return;
-    struct slot *slot = reset_slot(handle, NAMELESS);
+    struct kernel_slot *slot = reset_slot(handle, NAMELESS);
     size_t length = name ? strnlen(name, LONGEST_KERNEL_NAME) : 0;
     size_t name_size = length / 8 * 8 + 8;
     uint32_t used = ring->header->kernels_length;
@@ -123,7 +115,7 @@ static void note_enumeration(const struct call *call)
 
 static const char *name_kernel(uint64_t handle)
 {
-    const struct slot *slot = find_slot(handle);
+    const struct kernel_slot *slot = find_slot(handle);
     return entry_of(slot)              ? entry_of(slot)->name
            : slot->counter == NAMELESS ? NULL
                                        : ask_name(handle, slot->counter);
@@ -150,9 +142,9 @@ void names_note_kernels(const struct call *call)
     lock_release(LOCK_NAMES);
 }
 
-ring_word *names_find_counter(uint64_t kernel)
+ring_word *names_search_counter(uint64_t kernel)
 {
-    const struct slot *slot = find_slot(kernel);
+    const struct kernel_slot *slot = find_slot(kernel);
     uint32_t counter = slot->handle == kernel ? slot->counter : NAMELESS;
     if (UNLIKELY(counter != NAMELESS && counter <= ENUMERATED_KERNEL) && !locks_held) {
         lock_take(LOCK_NAMES);

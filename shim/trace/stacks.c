@@ -24,7 +24,6 @@
 #define SET_SIZE 8
 #define SETS 4096
 #define SETS_FOR_CALL_SITES 256
-#define ID_MASK UINT64_C(0xffff)
 #define NOT_CACHED (-1)
 
 /* A thread that polls beside a busy interpreter would add a frame to every Python stack. */
@@ -32,11 +31,11 @@
 
 static struct ring_stacks *stacks;
 
-/* Each is a hash, with its stack in place of the lowest bits, which choose the set. */
+/* A hash's lowest bits choose its set. */
 static _Alignas(64) _Atomic uint64_t cache[SETS][SET_SIZE];
 
-/* Part of each native stack's hash: after a load, an address may be another library's. */
-static IN_EVERY_PROCESS _Atomic uint64_t loads;
+IN_EVERY_PROCESS _Atomic uint64_t stacks_generation;
+THREAD_LOCAL _Atomic uint64_t stacks_latest_site;
 
 static atomic_bool is_full;
 static atomic_bool has_seen_python;
@@ -94,6 +93,7 @@ void stacks_start(const struct ring *ring)
         is_full = has_seen_python = false;
         latest_from_python.stack = 0;
         borrowing_frames = 0;
+        stacks_generation++;
         unwind_reset();
     } else if (ring->stacks) {
         read_paths();
@@ -111,6 +111,7 @@ void stacks_prepare(void)
     if (!stacks || atomic_flag_test_and_set(&has_prepared))
         return;
     python_find();
+    stacks_generation++;
     if (settings.pinpoints && !unwind_load() && !python_is_present())
         stderr_printf(
             "cannot load the unwinder, libgcc_s.so.1: a call's stack is only its caller.");
@@ -118,7 +119,7 @@ void stacks_prepare(void)
 
 void stacks_note_load(void)
 {
-    loads++;
+    stacks_generation++;
 }
 
 /* The cache */
@@ -130,8 +131,8 @@ static inline int find_cached(uint64_t hash, size_t sets)
         uint64_t entry = atomic_load_explicit(&set[i], memory_order_acquire);
         if (!entry)
             break;
-        if (LIKELY((entry ^ hash) <= ID_MASK))
-            return (int)(entry & ID_MASK);
+        if (LIKELY((entry ^ hash) <= STACK_ID_MASK))
+            return (int)(entry & STACK_ID_MASK);
     }
     return NOT_CACHED;
 }
@@ -142,9 +143,9 @@ static stack_id keep_cached(uint64_t hash, size_t sets, stack_id stack)
     static atomic_uint evictions;
     _Atomic uint64_t *set = cache[hash % sets];
     size_t place = 0;
-    while (place < SET_SIZE && set[place] && (set[place] ^ hash) > ID_MASK)
+    while (place < SET_SIZE && set[place] && (set[place] ^ hash) > STACK_ID_MASK)
         place++;
-    set[place < SET_SIZE ? place : evictions++ % SET_SIZE] = (hash & ~ID_MASK) | stack;
+    set[place < SET_SIZE ? place : evictions++ % SET_SIZE] = (hash & ~STACK_ID_MASK) | stack;
     return stack;
 }
 
@@ -266,8 +267,8 @@ static NOT_INLINED stack_id add_call_site(enum frame_kind kind, stack_id stack, 
 /* One frame, on top of OUTER. */
 static stack_id record_call_site(enum frame_kind kind, stack_id outer, const void *caller)
 {
-    uint64_t hash =
-        hash_mix(hash_mix(0, loads << 24 | (uint64_t)outer << 8 | kind), (uintptr_t)caller);
+    uint64_t hash = hash_mix(hash_mix(0, stacks_generation << 24 | (uint64_t)outer << 8 | kind),
+                             (uintptr_t)caller);
     size_t sets = outer ? SETS : SETS_FOR_CALL_SITES;
     int cached = find_cached(hash, sets);
     return LIKELY(cached != NOT_CACHED)
@@ -278,7 +279,7 @@ static stack_id record_call_site(enum frame_kind kind, stack_id outer, const voi
 static void record_native_frames(const struct native_frames *frames, void *result)
 {
     stack_id *stack = result;
-    uint64_t hash = hash_mix(0, ~(loads << 1 | frames->is_cut));
+    uint64_t hash = hash_mix(0, ~(stacks_generation << 1 | frames->is_cut));
     for (unsigned i = 0; i < frames->count; i++)
         hash = hash_mix(hash, (uintptr_t)frames->addresses[i]);
     int cached = find_cached(hash, SETS);
@@ -311,7 +312,7 @@ static stack_id record_without_python(enum python_stack python, const void *call
                          : record_call_site(FRAME_NATIVE, 0, caller);
 }
 
-stack_id stack_record(const void *caller)
+stack_id stack_find(const void *caller, uint64_t site_hash)
 {
     /* With a lock held, this is a signal handler that has interrupted the shim. */
     if (!stacks || UNLIKELY(locks_held))
@@ -322,5 +323,8 @@ stack_id stack_record(const void *caller)
                                                  : record_without_python(python, caller);
     if (UNLIKELY(stack == 0) && is_full)
         atomic_fetch_add_explicit(&stacks->dropped, 1, memory_order_relaxed);
+    if (stack && !python_is_present() && !settings.pinpoints)
+        atomic_store_explicit(&stacks_latest_site, (site_hash & ~STACK_ID_MASK) | stack,
+                              memory_order_relaxed);
     return stack;
 }
