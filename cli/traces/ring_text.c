@@ -55,7 +55,7 @@ struct member ring_text_open(const char *path, int fd, bool is_packed, bool is_p
     if (text.trouble)
         return text;
     if (is_peek)
-        file.ring.chunk_count = 0;
+        file.ring.used_chunks = 0;
     text.trouble = write_dump(&file, text.fd, is_packed);
     ring_file_close(&file);
     return text;

@@ -213,7 +213,7 @@ void dump_list(struct dump *dump,
 {
     const struct ring *ring = dump->ring;
     dump->chunk_count = 0;
-    for (const struct ring_chunk *chunk = ring->chunks; chunk < ring->chunks + ring->chunk_count;
+    for (const struct ring_chunk *chunk = ring->chunks; chunk < ring->chunks + ring->used_chunks;
          chunk++) {
         uint64_t sequence = chunk->sequence;
         if (sequence != 0 && (!is_wanted || is_wanted(chunk, sequence)))

@@ -102,14 +102,15 @@ const char *ring_view(struct ring *ring, void *base, size_t size)
     size_t table_size = ring->schema.function_count * sizeof(ring_word);
     if (!is_valid_schema(&ring->schema) || sizes[RING_ERRORS] < table_size)
         return "the ring's table of names is damaged";
-    ring->call_table_count = sizes[RING_CALLS] / table_size;
+    ring->used_call_tables = sizes[RING_CALLS] / table_size;
+    ring->used_chunks = ring->chunk_count;
     return NULL;
 }
 
 uint64_t ring_count_calls(const struct ring *ring, unsigned function)
 {
     uint64_t calls = 0;
-    for (size_t table = 0; table < ring->call_table_count; table++)
+    for (size_t table = 0; table < ring->used_call_tables; table++)
         calls += atomic_load_explicit(&ring->calls[table * ring->schema.function_count + function],
                                       memory_order_relaxed);
     return calls;

@@ -280,9 +280,12 @@ struct ring {
     size_t finding_capacity;
     ring_word *errors;
     ring_word *calls;
-    size_t call_table_count;
     struct ring_chunk *chunks;
     size_t chunk_count;
+    /* Those past these are still empty, and reading them would only bring them into memory. The
+     * writer's view knows; any other has all. */
+    _Atomic size_t used_call_tables;
+    _Atomic size_t used_chunks;
     char *kernels;
     size_t kernels_capacity;
     char (*libraries)[LIBRARY_NAME_SIZE];

@@ -237,7 +237,7 @@ static size_t find_unfinished(struct search *search, const struct keyed *order, 
 static size_t list_chunks(const struct ring *ring, struct keyed *chunks)
 {
     size_t count = 0;
-    for (size_t i = 0; i < ring->chunk_count; i++)
+    for (size_t i = 0; i < ring->used_chunks; i++)
         if ((chunks[count] = (struct keyed){ring->chunks[i].sequence, &ring->chunks[i]}).key != 0)
             count++;
     sort_keyed(chunks, count);
@@ -292,7 +292,7 @@ uint64_t pending_launches_count_since(const struct ring *ring, uint64_t ticks)
 {
     uint64_t count = 0;
     struct record record;
-    for (const struct ring_chunk *chunk = ring->chunks; chunk < ring->chunks + ring->chunk_count;
+    for (const struct ring_chunk *chunk = ring->chunks; chunk < ring->chunks + ring->used_chunks;
          chunk++)
         for (struct chunk_walk walk = chunk_walk_begin(chunk, chunk->sequence);
              chunk_walk_next(&walk, ring, &record);)

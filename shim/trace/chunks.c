@@ -24,6 +24,7 @@ _Atomic enum folding chunks_folding;
 static struct ring_chunk *chunks;
 static struct use *uses;
 static size_t chunk_count;
+static _Atomic size_t *used_chunks;
 static struct {
     _Alignas(64) _Atomic uint64_t next;
 } tickets;
@@ -35,10 +36,12 @@ static THREAD_LOCAL struct {
     uint64_t end;
 } drawn;
 
-bool chunks_start(const struct ring *ring)
+bool chunks_start(struct ring *ring)
 {
     chunks = ring->chunks;
     chunk_count = ring->chunk_count;
+    used_chunks = &ring->used_chunks;
+    *used_chunks = 0;
     uses = io_map_memory(chunk_count * sizeof *uses);
     if (!uses)
         return false;
@@ -92,6 +95,8 @@ struct ring_chunk *chunk_take(bool is_in_a_hurry)
             prefetch_to_write(&uses[index + 1]);
         if (ticket < uses[index].fresh_until || !hold(&uses[index]))
             continue;
+        for (size_t used = *used_chunks; used <= index;)
+            atomic_compare_exchange_weak(used_chunks, &used, index + 1);
         /* A reader checks the sequence after each record, so it must change before any word does.
          */
         atomic_store_explicit(&chunk->sequence, 0, memory_order_release);
@@ -144,7 +149,7 @@ void chunk_pin(struct ring_chunk *chunk)
     if (pin >= PINNABLE_CHUNKS)
         return;
     use->state |= PINNED;
-    uses[chunk_count - 1 - pin].state = 0;
+    uses[chunk_count - PINNABLE_CHUNKS + pin].state = 0;
 }
 
 struct ring_chunk *chunk_holding(const ring_word *record)

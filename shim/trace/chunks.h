@@ -5,7 +5,7 @@
 #include "format/ring.h"
 
 /* False without memory. */
-bool chunks_start(const struct ring *ring);
+bool chunks_start(struct ring *ring);
 
 /* Repeated getters are folded only once the ring has begun to fill, so that a short run has every
  * call. They no longer are once the exit has begun, since the trace then has their counts. */

@@ -76,6 +76,7 @@ static void attach_thread(void)
     lock_take(LOCK_THREADS);
     writer.table = (uint32_t)least((uint64_t)__builtin_ctzll(~taken_tables), SHARED_TABLE);
     taken_tables |= UINT64_C(1) << writer.table;
+    ring->used_call_tables = greatest(ring->used_call_tables, writer.table + 1);
     writer.keeps_chunk = keepers < (ring->chunk_count - PINNABLE_CHUNKS) / 4;
     keepers += writer.keeps_chunk;
     while (may_inherit && writer.keeps_chunk && !writer.chunk && spare_count > 0) {
@@ -96,7 +97,7 @@ bool writer_start(struct ring *new_ring)
 {
     ring = new_ring;
     has_exit_key = has_exit_key || pthread_key_create(&exit_key, detach_thread) == 0;
-    taken_tables = 0;
+    ring->used_call_tables = taken_tables = 0;
     spare_count = keepers = 0;
     shared_chunk = NULL;
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
