@@ -4,7 +4,7 @@
 #include "format/stack.h"
 #include "machine/elf.h"
 #include "state/memory_history.h"
-#include "util/hash.h"
+#include "util/hash_word.h"
 #include "util/lock.h"
 
 #include <errno.h>

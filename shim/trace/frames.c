@@ -2,7 +2,7 @@
  * with few stacks touches few pages. */
 #include "trace/frames.h"
 
-#include "util/hash.h"
+#include "util/hash_word.h"
 
 #define BUCKETS 1024
 #define MOST_TEXTS 32767

@@ -3,7 +3,6 @@
 
 #include "machine/elf.h"
 #include "trace/clock.h"
-#include "util/hash.h"
 #include "util/io.h"
 #include "util/lock.h"
 

@@ -3,7 +3,7 @@
 
 #include "driver/call.h"
 #include "format/ring.h"
-#include "util/hash.h"
+#include "util/hash_word.h"
 
 #define KERNEL_SLOTS 32768
 

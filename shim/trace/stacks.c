@@ -7,7 +7,6 @@
 #include "machine/python.h"
 #include "machine/unwind.h"
 #include "trace/frames.h"
-#include "util/hash.h"
 #include "util/lock.h"
 #include "util/stderr.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/ring.h"
-#include "util/hash.h"
+#include "util/hash_word.h"
 
 /* At the start of the process, and again in a forked child. */
 void stacks_start(const struct ring *ring);

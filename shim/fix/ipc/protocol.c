@@ -1,7 +1,7 @@
 /* Handles, the socket's name, and messages with descriptors. */
 #include "fix/ipc/protocol.h"
 
-#include "util/hash.h"
+#include "util/hash_word.h"
 #include "util/io.h"
 
 #include <stdio.h>
