@@ -2,6 +2,7 @@
  *
  *   callers nested DEPTH     below that many frames of descend; prints the line of the call
  *   callers signal           from a signal handler on a small stack of its own
+ *   callers fork             from one place, and from there in a child; prints the parent's pid
  *   callers plugins FILE...  from each library in turn, closing one before it opens the next
  */
 #include "e2e/plugins/plugin.h"
@@ -12,6 +13,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static volatile int calls;
 
@@ -44,6 +47,17 @@ static void call_in_handler(void)
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
 
+static void call_across_fork(void)
+{
+    synchronize();
+    if (fork() == 0) {
+        synchronize();
+        exit(EXIT_SUCCESS);
+    }
+    wait(NULL);
+    printf("%d\n", getpid());
+}
+
 static void call_plugins(char **paths)
 {
     for (; *paths; paths++) {
@@ -64,6 +78,8 @@ int main(int argc, char **argv)
         printf("%d\n", descend(strtol(argv[2], NULL, 10)));
     else if (strcmp(argv[1], "signal") == 0)
         call_in_handler();
+    else if (strcmp(argv[1], "fork") == 0)
+        call_across_fork();
     else
         call_plugins(argv + 2);
     return EXIT_SUCCESS;

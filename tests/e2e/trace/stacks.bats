@@ -149,6 +149,12 @@ places() {
     stacks_hold "[f['build_id'] for f in stacks('cuCtxSynchronize')[-1]] == ['$build_id']"
 }
 
+@test "a forked child has its own frame for its parent's latest call site" {
+    shim "$PROGRAMS/callers" fork
+    rm "$CUDAFIX_DIR"/callers-*-"${lines[-1]}"-*
+    [[ $(places) == "synchronize at callers.c:"* ]] || fail "$(places)"
+}
+
 @test "with stacks off a call has none" {
     shim CUDAFIX_STACKS=off "$PROGRAMS/callers" nested 3
     stacks_hold 'not frames' 'stacks("cuCtxSynchronize")[-1] == []'
