@@ -61,7 +61,7 @@ unchanged() {
 @test "CPython's own tests" {
     unchanged "/usr/bin/python3 -m test -j2 --junit-xml=results.xml ${CPYTHON_TESTS:-test_ctypes test_threading} &>log
         echo \$?; /usr/bin/python3 $TESTS/support/outcomes.py results.xml"
-    echo "# $(awk 'NR > 1 { print $NF }' <<<"$output" | sort | uniq -c | xargs)" >&3
+    echo "# measured: $(awk 'NR > 1 { print $NF }' <<<"$output" | sort | uniq -c | xargs)" >&3
     ((${#lines[@]} > 400))
 }
 

@@ -14,7 +14,7 @@ PYTHON
     failed
     said "out of memory"
     "$CUDAFIX" report --bundle bundle.jsonl.gz >text
-    echo "# $(cat traces/*.jsonl | wc -c) bytes, and $(wc -c <bundle.jsonl.gz) as a bundle" >&3
+    echo "# measured: $(cat traces/*.jsonl | wc -c) bytes, and $(wc -c <bundle.jsonl.gz) as a bundle" >&3
     bare "$CUDAFIX" report --format json bundle.jsonl.gz
     holds 'it["verdict"]["kind"] == "explained"' \
         '(summary := it["processes"][0]["summary"])["dropped"] > summary.get("folded", 0)'

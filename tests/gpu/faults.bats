@@ -82,6 +82,6 @@ in_python() {
 @test "the default ring holds 30,000 launches of a PyTorch training loop" {
     needs_module torch
     shim "$PYTHON" "$TESTS/bench/transformer.py" small <<<200
-    echo "# $(grep -c '"fn":"cuLaunchKernel' traces/*.jsonl) launches" >&3
+    echo "# measured: $(grep -c '"fn":"cuLaunchKernel' traces/*.jsonl) launches" >&3
     traced 'summary["dropped"] > summary["folded"]' 'sum("kernel" in call for call in calls) >= 30000'
 }

@@ -32,7 +32,7 @@ finishes_by_spilling() {
     [[ ${lines[0]} == "$losses" ]] || fail "with room enough: $losses"
     said_once "is in host memory instead"
     awk -v a="$fitting_ms" -v b="${lines[1]}" -v name="$1" \
-        'BEGIN { printf "# %s: a step takes %d ms, and %d ms with 90%% of the room: %.1f times\n", name, a, b, b / a }' >&3
+        'BEGIN { printf "# measured: %s: a step takes %d ms, and %d ms with 90%% of the room: %.1f times\n", name, a, b, b / a }' >&3
 }
 
 @test "PyTorch finishes with 90% of the room that it needs: the default allocator" {

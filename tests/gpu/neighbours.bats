@@ -54,7 +54,7 @@ PYTHON
         "$PYTHON" "$TESTS/support/outcomes.py" results.xml
     }
     outcomes >bare
-    echo "# $(awk '{ print $NF }' bare | sort | uniq -c | xargs)" >&3
+    echo "# measured: $(awk '{ print $NF }' bare | sort | uniq -c | xargs)" >&3
     (($(grep -c ' passed$' bare) > 150))
     outcomes LD_PRELOAD="$SHIM" | diff bare -
     # Three take for granted that a pool reserves more than it is asked for. One expects out of memory

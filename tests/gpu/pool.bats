@@ -12,7 +12,7 @@ load ../support/helpers
     shim CUDAFIX_FIXES=pool-always "$PYTHON" "$BATS_TEST_DIRNAME/programs/torch_largest.py"
     exited 0
     read -ra ours <<<"$output"
-    echo "# the driver's pool: ${theirs[*]}; the stand-in: ${ours[*]}" >&3
+    echo "# measured: the driver's pool: ${theirs[*]}; the stand-in: ${ours[*]}" >&3
     for job in 0 1; do
         ((theirs[job] > 0 && ours[job] * 100 >= theirs[job] * 98)) || fail "the driver's: ${theirs[*]}"
     done

@@ -21,7 +21,8 @@ skip_suite() {
     ! is_chosen "$1" || echo "$1: $2" >>"$scratch/skips"
 }
 
-# run_suite NUMBER SECONDS TITLE COMMAND...: shows all that COMMAND printed if anything failed.
+# run_suite NUMBER SECONDS TITLE COMMAND...: shows all that COMMAND printed if anything failed, and
+# otherwise the figures that it gave as "# measured: ...".
 run_suite() {
     local log=$scratch/$1.log start=$SECONDS status planned good bad skips
     timeout --verbose --kill-after 10 "$2" "${@:4}" >"$log" 2>&1 </dev/null &
@@ -38,7 +39,7 @@ run_suite() {
     ((bad > 0)) || [[ $status == 0 && $planned == "$good" && $good != 0 ]] || bad=1
     {
         flock 3
-        ((bad == 0)) || grep -v '^ok ' "$log"
+        if ((bad == 0)); then grep '^# measured: ' "$log"; else grep -v '^ok ' "$log"; fi
         printf '%-6s %3d %4d s  %s\n' "$( ((bad == 0)) && echo ok || echo FAILED)" \
             $((good + bad)) $((SECONDS - start)) "$3"
         echo $((good - skips)) "$bad" >&3
