@@ -7,6 +7,7 @@
 #include "fix/spill/pools.h"
 #include "fix/spill/repeats.h"
 #include "machine/host_memory.h"
+#include "machine/libcuda_file.h"
 #include "state/contexts.h"
 #include "state/findings.h"
 #include "state/ledger.h"
@@ -52,6 +53,9 @@ static const struct spill_refusal capped_pool = {
 static const struct spill_refusal other_preload = {
     SPILL_IMPOSSIBLE, "preload",
     "another preloaded library handles this call, and may have a quota", ""};
+static const struct spill_refusal other_libcuda = {
+    SPILL_IMPOSSIBLE, "layer",
+    "libcuda.so.1 has no NVIDIA driver's version, so it may be a layer with a quota", ""};
 static const struct spill_refusal mps_limit = {SPILL_IMPOSSIBLE, "mps",
                                                "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT sets a quota", ""};
 static const struct spill_refusal mps_client = {
@@ -128,8 +132,20 @@ static const struct spill_refusal *read_request(const struct call *call,
     return NULL;
 }
 
-/* A quota that is a preload also makes the card read as full, so its presence alone must do. An
- * injected failure stands for a full card. */
+/* Beside NVIDIA's kernel module, its own library has a version in its name or inside. */
+static bool libcuda_may_be_layer(void)
+{
+    static _Atomic enum { UNEXAMINED, NO_LAYER, LAYER } kind;
+    if (kind == UNEXAMINED) {
+        struct libcuda_file file = libcuda_examine_briefly(library_path());
+        kind = file.module[0] && !file.version[0] ? LAYER : NO_LAYER;
+        free(file.path);
+    }
+    return kind == LAYER;
+}
+
+/* A quota that is a preload or a layer also makes the card read as full, so its presence alone must
+ * do. An injected failure stands for a full card. */
 static const struct spill_refusal *find_quota(const struct call *call,
                                               const struct spill_request *request)
 {
@@ -138,6 +154,8 @@ static const struct spill_refusal *find_quota(const struct call *call,
     if (!library_directs[call->function] ||
         (call->is_served_plainly && !library_directs[FN_cuMemAlloc_v2]))
         return &other_preload;
+    if (libcuda_may_be_layer())
+        return &other_libcuda;
     if (mps && mps[0])
         return &mps_limit;
     int uses_mps = 0;
