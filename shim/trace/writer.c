@@ -134,6 +134,10 @@ static struct ring_chunk *find_chunk(void)
 static struct ring_chunk *change_chunk(void)
 {
     trace_file_note_full_chunk();
+    /* A signal handler that exits may call the driver, and must not find the chunk half changed. */
+    writer.quick_limit = 0;
+    writer.is_changing_chunk = true;
+    atomic_signal_fence(memory_order_seq_cst);
     struct ring_chunk *full = writer.chunk;
     uint64_t now = clock_ticks();
     writer.chunk = NULL;
@@ -149,6 +153,8 @@ static struct ring_chunk *change_chunk(void)
         writer.chunk = find_chunk();
     writer.open_calls = writer.used = 0;
     writer.changed_at = now;
+    atomic_signal_fence(memory_order_seq_cst);
+    writer.is_changing_chunk = false;
     clock_refine(now);
     return full;
 }
@@ -194,6 +200,8 @@ static ALWAYS_INLINE ring_word *put_record(unsigned function, const uint64_t *ar
                                            const char *trailer, size_t trailer_size, unsigned room)
 {
     unsigned size = shape_size(shape) + (unsigned)(trailer_size + 7) / 8 + room;
+    if (UNLIKELY(writer.is_changing_chunk))
+        return NULL;
     if (UNLIKELY(!writer.keeps_chunk && !writer.chunk))
         borrow_chunk();
     unsigned open_calls = writer.open_calls;

@@ -48,8 +48,9 @@ extern THREAD_LOCAL struct writer {
     uint32_t open_calls;
     uint32_t tid;
     uint32_t table;
-    uint32_t calls_to_drop;     /* before it looks for a chunk again */
-    bool keeps_chunk;           /* between calls */
+    uint32_t calls_to_drop; /* before it looks for a chunk again */
+    bool keeps_chunk;       /* between calls */
+    bool is_changing_chunk;
     struct chunk_mark borrowed; /* last, by a thread that does not */
     struct chunk_mark previous;
     uint64_t changed_at;   /* ticks */

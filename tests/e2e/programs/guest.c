@@ -370,6 +370,27 @@ static int handler_interrupts_malloc(void)
     return 0;
 }
 
+static void ask_for_context(__attribute__((unused)) int signal_number)
+{
+    cuCtxGetCurrent(&(CUcontext){NULL}); /* NOLINT: as an exit handler would */
+    stage++;
+}
+
+/* The flood's records are larger than the handler's, which may still fit in a full chunk. */
+static int handler_interrupts_recording(void)
+{
+    gpu_start();
+    ask_for_context(0);
+    signal(SIGALRM, ask_for_context);
+    setitimer(ITIMER_REAL, &(struct itimerval){{.tv_usec = 50}, {.tv_usec = 50}}, NULL);
+    while (stage < 5000) {
+        make_calls(50);
+        cudafix_mark("varies what is left of a chunk");
+    }
+    signal(SIGALRM, SIG_IGN);
+    return 0;
+}
+
 static int handler_has_small_stack(void)
 {
     static struct {
@@ -536,6 +557,7 @@ int main(int argc, char **argv)
     CASE(call_in_flight_at_exit);
     CASE(other_thread_dumps_during_exit);
     CASE(handler_interrupts_malloc);
+    CASE(handler_interrupts_recording);
     CASE(handler_has_small_stack);
     CASE(becomes_daemon);
     CASE(runs_shell);
