@@ -18,7 +18,7 @@
 static bool is_on_the_card(const struct call *call)
 {
     return !function_has(call->function, TRAIT_MANAGED_MEMORY) &&
-           call->family != FAMILY_cuMemAddressReserve && call_device(call) >= 0;
+           call->family != FAMILY_cuMemAddressReserve && ledger_calls_find_device(call) >= 0;
 }
 
 bool explain_device_memory(struct explanation *explanation)

@@ -80,7 +80,7 @@ CUresult pool_path_free(enum function function, const uint64_t *args, invoker in
     const struct call_words *call = &(struct call_words){function, args};
     CUdeviceptr address = ARG(call, cuMemFreeAsync, dptr);
     CUstream stream = ARG(call, cuMemFreeAsync, hStream);
-    struct allocation removed;
+    struct removal removed;
     holders_begin(writer_read_start(record), 0, NULL);
     bool was_known = ledger_remove(address, &removed);
     CUresult result = invoke(target, args);

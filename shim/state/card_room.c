@@ -74,7 +74,7 @@ static int find_device(const struct call *call)
         ledger_calls_is_captured(call))
         return -1;
     if (HAS_ARG(call, any, pool))
-        return driver_pools_find_device(ARG(call, any, pool));
+        return driver_pools_find_device(ARG(call, any, pool), -1);
     int device = ledger_calls_find_device(call);
     return function_has(call->function, TRAIT_MANAGED_MEMORY) && !keeps_managed_memory(device)
                ? -1

@@ -7,14 +7,15 @@
 
 static struct {
     CUmemoryPool handle;
-    int device;
+    int device; /* -1 for the host's memory */
 } pools[MOST_POOLS];
 static size_t pool_count;
 static atomic_bool has_used_current[MOST_DEVICES];
+static bool has_set_current[MOST_DEVICES];
 
 bool driver_pools_watch(enum function function)
 {
-    return function_has(function, TRAIT_GIVES_POOL) ||
+    return function_has(function, TRAIT_GIVES_POOL | TRAIT_CURRENT_POOL) ||
            function_table[function].family == FAMILY_cuMemPoolDestroy;
 }
 
@@ -28,7 +29,7 @@ static size_t find(CUmemoryPool handle)
 
 static void add(CUmemoryPool handle, int device)
 {
-    if (handle && device >= 0 && find(handle) == pool_count && pool_count < MOST_POOLS) {
+    if (handle && find(handle) == pool_count && pool_count < MOST_POOLS) {
         pools[pool_count].handle = handle;
         pools[pool_count++].device = device;
     }
@@ -43,19 +44,33 @@ void driver_pools_forget(CUmemoryPool pool)
     lock_release(LOCK_DRIVER_POOLS);
 }
 
+/* If the program has used the default pool without asking for it, it is no longer found as the
+ * current one. */
+static void note_new_current(int device)
+{
+    CUmemoryPool pool;
+    if (!has_set_current[device] && has_used_current[device] &&
+        PROBE(cuDeviceGetDefaultMemPool, &pool, device) == CUDA_SUCCESS)
+        add(pool, device);
+    has_set_current[device] = true;
+}
+
 void driver_pools_note(const struct call *call)
 {
     int device = location_device(args_location(call->function, call->args));
     lock_take(LOCK_DRIVER_POOLS);
-    add((CUmemoryPool)OUTPUT(call, any, result), device);
+    if (function_has(call->function, TRAIT_GIVES_POOL))
+        add((CUmemoryPool)OUTPUT(call, any, result), device);
+    else if (is_known_device(device))
+        note_new_current(device);
     lock_release(LOCK_DRIVER_POOLS);
 }
 
-int driver_pools_find_device(CUmemoryPool pool)
+int driver_pools_find_device(CUmemoryPool pool, int if_unknown)
 {
     lock_take(LOCK_DRIVER_POOLS);
     size_t i = find(pool);
-    int device = i < pool_count ? pools[i].device : -1;
+    int device = i < pool_count ? pools[i].device : if_unknown;
     lock_release(LOCK_DRIVER_POOLS);
     return device;
 }
@@ -108,5 +123,5 @@ void driver_pools_reset_in_child(void)
 {
     pool_count = 0;
     for (int device = 0; device < MOST_DEVICES; device++)
-        has_used_current[device] = false;
+        has_used_current[device] = has_set_current[device] = false;
 }

@@ -6,12 +6,13 @@
 
 bool driver_pools_watch(enum function function);
 
-/* After the driver has given the program a pool, and before the program destroys one. */
+/* After the driver has given the program a pool or made one current, and before the program
+ * destroys one. */
 void driver_pools_note(const struct call *call);
 void driver_pools_forget(CUmemoryPool pool);
 
-/* -1 for a pool that is not known, or not a device's. */
-int driver_pools_find_device(CUmemoryPool pool);
+/* -1 for a pool that is not a device's. */
+int driver_pools_find_device(CUmemoryPool pool, int if_unknown);
 
 /* The device's current pool has served an allocation. */
 void driver_pools_note_use(int device);

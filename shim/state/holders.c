@@ -23,6 +23,7 @@ static atomic_uint loaded_with_runtime;
 static atomic_uint loaded_at_shortage;
 
 static _Atomic uint64_t callers[CACHED_CALLERS]; /* an address, above a byte with its library */
+static IN_EVERY_PROCESS atomic_bool has_callers;
 static struct {
     uint32_t key;
     uint32_t number; /* of the holder, from 1 */
@@ -56,6 +57,12 @@ const struct ring *holders_ring(void)
 }
 
 /* Libraries */
+
+void holders_note_load(void)
+{
+    for (size_t i = 0; has_callers && i < CACHED_CALLERS; i++)
+        callers[i] = 0;
+}
 
 /* Under LOCK_LEDGER. Past the table's end, one has no name. */
 static unsigned number_library(enum framework framework, const char *name)
@@ -91,6 +98,7 @@ unsigned holders_find_frameworks(void)
 static NOT_INLINED unsigned add_caller(const void *caller)
 {
     int saved_errno = errno;
+    has_callers = true;
     struct elf_object object;
     const char *path = !elf_find_holder(caller, &object) ? ""
                        : object.path[0]                  ? object.path
@@ -213,6 +221,17 @@ static inline void change_total(uint64_t change)
         SET(header->peak_bytes, total);
 }
 
+static inline void add_to_holder(struct charge charge, uint64_t bytes)
+{
+    struct ring_holder *holder = charge.holder;
+    uint64_t held = holder->bytes + bytes;
+    if (held > holder->peak_bytes)
+        SET(holder->peak_bytes, held);
+    SET(holder->time_sum, holder->time_sum + (charge.ticks >> AGE_SHIFT));
+    SET(holder->count, holder->count + 1);
+    SET(holder->bytes, held);
+}
+
 struct charge holders_charge(int device, uint64_t bytes)
 {
     uint32_t key = (uint32_t)origin.stack << 16 | (uint32_t)origin.library << 8 | (uint32_t)device;
@@ -223,17 +242,18 @@ struct charge holders_charge(int device, uint64_t bytes)
     }
     struct ring_holder *holder = &holders->items[cached->number - 1];
     change_total(bytes);
-    uint64_t ticks = ring->memory->history.changed_at;
-    uint64_t held = holder->bytes + bytes;
+    struct charge charge = {holder, ring->memory->history.changed_at};
     if (holder->count == 0)
-        SET(holder->since, ticks);
-    if (held > holder->peak_bytes)
-        SET(holder->peak_bytes, held);
-    SET(holder->latest, ticks);
-    SET(holder->time_sum, holder->time_sum + (ticks >> AGE_SHIFT));
-    SET(holder->count, holder->count + 1);
-    SET(holder->bytes, held);
-    return (struct charge){holder, ticks};
+        SET(holder->since, charge.ticks);
+    SET(holder->latest, charge.ticks);
+    add_to_holder(charge, bytes);
+    return charge;
+}
+
+void holders_charge_again(struct charge charge, uint64_t bytes)
+{
+    change_total(bytes);
+    add_to_holder(charge, bytes);
 }
 
 void holders_discharge(struct charge charge, uint64_t bytes)

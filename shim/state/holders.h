@@ -14,6 +14,9 @@ struct charge {
 void holders_start(const struct ring *ring);
 const struct ring *holders_ring(void);
 
+/* Before each dlopen, in any process: a closed library's addresses may now go to another. */
+void holders_note_load(void);
+
 /* With no lock held: until the thread's next call, changes to the ledger are this one's. CALLER
  * is NULL for a call that allocates nothing. */
 void holders_begin(uint64_t ticks, stack_id stack, const void *caller);
@@ -21,6 +24,7 @@ void holders_begin(uint64_t ticks, stack_id stack, const void *caller);
 /* Under LOCK_LEDGER. These keep the totals of the ring's header too. */
 struct charge holders_charge(int device, uint64_t bytes);
 void holders_discharge(struct charge charge, uint64_t bytes);
+void holders_charge_again(struct charge charge, uint64_t bytes);
 
 /* An enum framework, or past those another library's place among the ring's names. */
 unsigned holders_find_library(const struct call *call);

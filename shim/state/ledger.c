@@ -1,7 +1,6 @@
 /* The tables of live allocations and of mappings, and the totals for each device. */
 #include "state/ledger.h"
 
-#include "state/holders.h"
 #include "util/hash.h"
 #include "util/lock.h"
 
@@ -67,10 +66,12 @@ static inline void count(struct entry *entry, int sign)
         return;
     if (allocation->kind == MEMORY_STAND_IN)
         add_to(&holders_ring()->memory->holders.stand_in_bytes, change);
-    if (sign > 0)
-        entry->charge = holders_charge(allocation->device, size);
-    else
+    if (sign < 0)
         holders_discharge(entry->charge, size);
+    else if (entry->charge.holder)
+        holders_charge_again(entry->charge, size);
+    else
+        entry->charge = holders_charge(allocation->device, size);
 }
 
 static inline struct entry *find(struct entry *table, uint64_t key)
@@ -124,7 +125,7 @@ static NOT_INLINED void erase(struct entry *stale)
     erase_if_unused(stale);
 }
 
-static inline struct entry *new_entry(const struct allocation *allocation)
+static inline struct entry *new_entry(const struct allocation *allocation, struct charge charge)
 {
     struct entry *entry = spare ? spare : malloc(sizeof *entry);
     spare = NULL;
@@ -134,14 +135,16 @@ static inline struct entry *new_entry(const struct allocation *allocation)
         entry->mapping_count = 0;
         entry->physical = NULL;
         entry->handle_types = 0;
+        entry->charge = charge;
     }
     return entry;
 }
 
-FLATTENED void ledger_add(const struct allocation *allocation)
+/* A CHARGE with no holder is made anew. */
+static inline void add(const struct allocation *allocation, struct charge charge)
 {
     lock_take(LOCK_LEDGER);
-    struct entry *entry = new_entry(allocation);
+    struct entry *entry = new_entry(allocation, charge);
     struct entry *stale = find(entries, allocation->key);
     if (stale)
         erase(stale);
@@ -152,14 +155,19 @@ FLATTENED void ledger_add(const struct allocation *allocation)
     lock_release(LOCK_LEDGER);
 }
 
-FLATTENED bool ledger_remove(uint64_t key, struct allocation *removed)
+FLATTENED void ledger_add(const struct allocation *allocation)
+{
+    add(allocation, (struct charge){0});
+}
+
+FLATTENED bool ledger_remove(uint64_t key, struct removal *removed)
 {
     lock_take(LOCK_LEDGER);
     struct entry *entry = find(entries, key);
     bool is_known = entry && entry->references > 0;
     if (is_known) {
         if (removed)
-            *removed = entry->allocation;
+            *removed = (struct removal){entry->allocation, entry->charge};
         entry->references--;
         erase_if_unused(entry);
     }
@@ -177,10 +185,10 @@ bool ledger_retain(uint64_t key)
     return entry != NULL;
 }
 
-void ledger_restore(const struct allocation *removed)
+void ledger_restore(const struct removal *removed)
 {
-    if (!ledger_retain(removed->key))
-        ledger_add(removed);
+    if (!ledger_retain(removed->allocation.key))
+        add(&removed->allocation, removed->charge);
 }
 
 void ledger_note_handle_types(uint64_t key, unsigned types)
@@ -207,7 +215,7 @@ bool ledger_find_physical(uint64_t key, struct allocation *found, unsigned *hand
 void ledger_map(const struct allocation *mapping, uint64_t physical_key)
 {
     lock_take(LOCK_LEDGER);
-    struct entry *entry = new_entry(mapping);
+    struct entry *entry = new_entry(mapping, (struct charge){0});
     if (!entry) {
         lock_release(LOCK_LEDGER);
         return;

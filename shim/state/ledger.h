@@ -2,8 +2,7 @@
  * must never refuse a pointer only because it is not here. */
 #pragma once
 
-#include "api/cuda_api.h"
-#include "format/ring.h"
+#include "state/holders.h"
 
 enum memory_kind {
     MEMORY_PLAIN,
@@ -43,11 +42,16 @@ struct allocation {
 /* Replaces an entry with the same key. */
 void ledger_add(const struct allocation *allocation);
 
+struct removal {
+    struct allocation allocation;
+    struct charge charge;
+};
+
 /* Drops one reference, which for all but physical memory is the only one. REMOVED may be NULL. */
-bool ledger_remove(uint64_t key, struct allocation *removed);
+bool ledger_remove(uint64_t key, struct removal *removed);
 
 /* Takes a removal back. */
-void ledger_restore(const struct allocation *removed);
+void ledger_restore(const struct removal *removed);
 
 /* Takes one more reference. False if the ledger does not know KEY, as for imported memory. */
 bool ledger_retain(uint64_t key);

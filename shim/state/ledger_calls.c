@@ -53,7 +53,7 @@ void ledger_calls_issue(struct call *call)
                    : function_has(call->function, TRAIT_FREES)
                        ? ARG(call, any, address)
                        : PINNED_KEY(ARG(call, any, address));
-    struct allocation removed;
+    struct removal removed;
     bool was_known = ledger_remove(key, &removed);
     if (call_issue(call) != CUDA_SUCCESS && was_known)
         ledger_restore(&removed);
@@ -84,22 +84,22 @@ bool ledger_calls_is_captured(const struct call *call)
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-/* -1 if the driver does not say. */
-static NOT_INLINED int find_ordered_device(const struct call *call)
+static NOT_INLINED int find_stream_device(const struct call *call)
 {
     CUcontext context = NULL;
-    if (HAS_ARG(call, any, pool))
-        return driver_pools_find_device(ARG(call, any, pool));
     PROBE(cuStreamGetCtx, args_stream(call->function, call->args), &context);
-    return context_device(context);
+    int device = context_device(context);
+    return device >= 0 ? device : call_device(call);
 }
 
+/* A pool needs no context on its device. A stream does. */
 int ledger_calls_find_device(const struct call *call)
 {
-    bool may_differ = function_has(call->function, TRAIT_POOL_MEMORY) &&
-                      function_has(call->function, TRAIT_ALLOCATES) && contexts_have_been_several;
-    int device = may_differ ? find_ordered_device(call) : -1;
-    return device >= 0 ? device : call_device(call);
+    if (!function_has_all(call->function, TRAIT_POOL_MEMORY | TRAIT_ALLOCATES))
+        return call_device(call);
+    if (HAS_ARG(call, any, pool))
+        return driver_pools_find_device(ARG(call, any, pool), call_device(call));
+    return contexts_have_been_several ? find_stream_device(call) : call_device(call);
 }
 
 void ledger_calls_add_to_current_pool(const struct call_words *call, int device)
@@ -157,7 +157,7 @@ static NOT_INLINED void note_other_call(struct call *call)
         ledger_unmap(ARG(call, any, address), ARG(call, any, size));
     else if (function_has(call->function, TRAIT_PINS_HOST_MEMORY))
         note_pinning(call);
-    else if (function_has(call->function, TRAIT_GIVES_POOL))
+    else if (function_has(call->function, TRAIT_GIVES_POOL | TRAIT_CURRENT_POOL))
         driver_pools_note(call);
     else if (call->family == FAMILY_cuMemAddressReserve || call->family == FAMILY_cuMemAddressFree)
         ledger_count_reservation(ARG(call, any, size),

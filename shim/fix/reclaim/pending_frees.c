@@ -5,7 +5,7 @@
 
 #include "state/contexts.h"
 #include "state/graph_contents.h"
-#include "state/ledger.h"
+#include "state/ledger_calls.h"
 #include "state/memory_status.h"
 #include "util/hash.h"
 #include "util/lock.h"
@@ -346,7 +346,7 @@ bool pending_frees_could_help(const struct call *call)
 {
     if (pending_count == 0 || !call_needs_device_memory(call))
         return false;
-    int device = call_device(call);
+    int device = ledger_calls_find_device(call);
     lock_take(LOCK_PENDING_FREES);
     const struct stream *stream = pending;
     while (stream && (stream->device != device || !may_be_awaited(stream)))
@@ -357,7 +357,7 @@ bool pending_frees_could_help(const struct call *call)
 
 void pending_frees_note_vain_wait(const struct call *call)
 {
-    int device = call_device(call);
+    int device = ledger_calls_find_device(call);
     lock_take(LOCK_PENDING_FREES);
     for (struct stream *stream = pending; stream; stream = stream->next)
         stream->was_awaited |= stream->device == device;
