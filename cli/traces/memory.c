@@ -95,7 +95,7 @@ static void add_card(struct memory_account *account, const struct process *proce
     add_row(account, rest, xstrdup("this process's other allocations"));
     add_row(account, pool_idle, xstrdup("idle in the driver's pools"));
     add_row(account, member_number(evidence, "contexts"),
-            xstrdup("this process's contexts, code and graphs"));
+            xstrdup("this process's contexts, code, graphs and the like"));
     rest = member_number(evidence, "held_by_others");
     bool has_listed = json_array_size(json_object_get(evidence, "processes")) > 0;
     json_array_foreach (json_object_get(evidence, "processes"), i, item) {

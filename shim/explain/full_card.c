@@ -181,6 +181,24 @@ static bool is_largest_part(const struct shortage *shortage, const struct ring_h
     return holder->bytes > greatest(shortage->asked, held_by_the_rest(&shortage->account->card));
 }
 
+/* Before the last third of its time it had nearly all that it has now, as a window that slides. */
+static bool has_levelled_off(const struct ring *ring, const struct ring_holder *holder)
+{
+    const struct ring_history *history = &ring->memory->history;
+    uint64_t number = (uint64_t)(holder - ring->memory->holders.items) + 1;
+    uint64_t until = holder->latest - (holder->latest - holder->since) / 3;
+    for (const struct ring_sample *sample = history->samples;
+         sample < history->samples + history->sample_count && sample->ticks < until; sample++) {
+        for (size_t i = 0; i < SAMPLE_HOLDERS && sample->ticks >= holder->since; i++) {
+            uint64_t share = sample->holders[i];
+            if (share >> SAMPLE_BYTES_BITS == number &&
+                share - (number << SAMPLE_BYTES_BITS) >= holder->bytes / 20 * 19)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Many allocations, spread over its time and up to the failure. That is in the same loop if its
  * line has allocated meanwhile. Otherwise it takes a long time, or most of the card. */
 static bool grows_steadily(const struct shortage *shortage, const struct ring_holder *holder)
@@ -189,7 +207,8 @@ static bool grows_steadily(const struct shortage *shortage, const struct ring_ho
     uint64_t quiet_ns = saturating_sub(shortage->now_ns, time_of(shortage, holder->latest));
     uint64_t age_ns = holder_age_ns(shortage->ring, holder, shortage->now_ns);
     if (holder->count < FEWEST_LEAKED || holder->bytes < holder->peak_bytes / 4 * 3 ||
-        is_sudden(shortage, holder) || loads_a_model(shortage->ring, holder->stack))
+        is_sudden(shortage, holder) || loads_a_model(shortage->ring, holder->stack) ||
+        has_levelled_off(shortage->ring, holder))
         return false;
     const struct ring_holder *failing = holders_find(shortage->builder->call, holder->device);
     bool is_same_loop = failing && failing->latest >= holder->since;
@@ -281,6 +300,26 @@ static bool is_pool_fragmented(const struct shortage *shortage)
     return true;
 }
 
+/* Far more than a context and its code take, and a large part of what the process has. */
+static bool is_held_by_driver(const struct shortage *shortage)
+{
+    const struct card_account *account = shortage->account;
+    uint64_t unseen = account->users ? account->users->own_unseen : 0;
+    if (unseen < OWN_UNSEEN + shortage->lacking || unseen < account->allocated / 4)
+        return false;
+    finding_add_cause(shortage->builder,
+                      " The driver holds %s more for this process, in which it would fit. That may "
+                      "be graphs' own allocations, kernels' stacks, contexts, or graphics, "
+                      "managed or exported memory.",
+                      describe_size(unseen).text);
+    finding_add_advice(shortage->builder,
+                       "Unless the program copes with this, free what its graphs allocate and call "
+                       "cuDeviceGraphMemTrim, lower the stack limit, use fewer contexts, or close "
+                       "the descriptors of exported memory.");
+    shortage->builder->is_past_waiting = true;
+    return true;
+}
+
 /* The driver sees a cache's segments, and not what is free inside them. */
 static void advise_on_cache(const struct shortage *shortage)
 {
@@ -352,6 +391,7 @@ void full_card_explain(const struct card_account *account, struct finding_builde
                                 : is_neighbour(&shortage)       ? "neighbour"
                                 : is_unaccounted_for(&shortage) ? "unaccounted"
                                 : is_pool_fragmented(&shortage) ? "fragmented"
+                                : is_held_by_driver(&shortage)  ? "driver-held"
                                 : is_peak(&shortage)            ? "peak"
                                                                 : (is_full(&shortage), "full"));
     if (shortage.framework != FRAMEWORK_NONE)

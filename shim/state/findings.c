@@ -70,7 +70,8 @@ static uint64_t bytes_to_recover(const struct call *call)
     size_t total;
     if (asked == 0 ||
         (asked > 8 * MIB && call_needs_device_memory(call) &&
-         PROBE(cuDeviceTotalMem_v2, &total, call_device(call)) == CUDA_SUCCESS && asked > total))
+         PROBE(cuDeviceTotalMem_v2, &total, ledger_calls_find_device(call)) == CUDA_SUCCESS &&
+         asked > total))
         return MIB;
     return greatest(asked / 8, least(asked, MIB));
 }
@@ -349,7 +350,8 @@ static void add_circumstances(struct finding_builder *builder)
     if (waited_ns > 0) {
         finding_add_cause(builder, " cudafix waited %s, in vain.",
                           describe_duration(waited_ns).text);
-        finding_add_advice(builder, " To wait longer, or never: CUDAFIX_WAIT=10m, or 0.");
+        if (!builder->is_past_waiting)
+            finding_add_advice(builder, " To wait longer, or never: CUDAFIX_WAIT=10m, or 0.");
         json_put_unsigned_member(&builder->evidence, "waited_ns", waited_ns);
     }
 }

@@ -16,7 +16,8 @@ struct finding_builder {
     bool is_note;
     bool is_shortage; /* only its latest text is new: see finding_begin_failure */
     bool follows_recovery;
-    bool has_place; /* the message names a line already, or is not about its call's */
+    bool has_place;       /* the message names a line already, or is not about its call's */
+    bool is_past_waiting; /* a longer wait is no advice */
     const char *reason;
     const struct call *call;
 };

@@ -22,6 +22,17 @@ names_leak() {
     reported_json "$ALONE"
 }
 
+@test "memory from a pool on the host is not the card's" {
+    shim "${MEMORY[@]}" host_pool
+    exited 0
+    traced 'summary["peak_bytes"] == 2 << 20'
+}
+
+@test "a graph's own allocation is named as the driver's" {
+    shim "${MEMORY[@]}" graph_allocates
+    reason_is driver-held
+}
+
 @test "a leak in a PyTorch loop is named by its line" {
     needs_module torch
     names_leak torch_leak "torch leak" PyTorch

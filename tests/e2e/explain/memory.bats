@@ -222,9 +222,48 @@ between_failures() {
 
 @test "stream-ordered memory is on its stream's GPU, whichever is current" {
     for last in plain ordered; do
-        shim SIM_PROFILE=two-devices "${MEMORY[@]}" other_stream "$last"
+        shim CUDAFIX_WAIT=100ms SIM_PROFILE=two-devices "${MEMORY[@]}" other_stream "$last"
         reason_is peak "GPU 1 has" "has allocated 60 GiB"
+        [[ $output != *waited* ]]
     done
+}
+
+@test "a pool's memory is on its own GPU, also where the process has no context" {
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" pool_without_context plain
+    reason_is peak "GPU 0 has" "has allocated 60 GiB"
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" pool_without_context pool
+    reason_is peak "GPU 1 has" "has allocated 70 GiB"
+}
+
+@test "the default pool's idle memory still counts once another pool is the current one" {
+    shim CUDAFIX_FIXES=-pool-reclaim "${MEMORY[@]}" replaced_pool
+    reason_is fragmented "keep 60 GiB more"
+}
+
+@test "what the driver holds for the process beyond its allocations is no peak" {
+    shim CUDAFIX_WAIT=100ms "${MEMORY[@]}" graph_allocates
+    reason_is driver-held "The driver holds 60.5 GiB more for this process" "cuDeviceGraphMemTrim"
+    [[ $output != *CUDAFIX_WAIT=10m* ]]
+}
+
+@test "memory whose free was refused keeps its line and its age" {
+    # With pinpoint a free takes the general path.
+    for pinpoint in off on; do
+        shim CUDAFIX_PINPOINT=$pinpoint "${MEMORY[@]}" refused_free
+        reason_is peak "all of it from $(line 'not freed') in refused_free()"
+        reported_json 'evidence["holders"][0]["age_ns"] >= 3e8'
+    done
+}
+
+@test "a library at a closed library's address has its own name" {
+    shim "${MEMORY[@]}" reopened
+    [[ ${lines[0]} == "${lines[1]}" ]] || fail "the address was not used again"
+    report_has "By library: libb.so 70 GiB, liba.so 1 GiB"
+}
+
+@test "memory that has stopped growing is no leak" {
+    shim "${MEMORY[@]}" sliding_window
+    reason_is peak "from 60 GiB, the need rose at once to 85 GiB"
 }
 
 @test "a steady leak is the reason when another line's request fails" {

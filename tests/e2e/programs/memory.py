@@ -9,10 +9,11 @@ import shutil
 import signal
 import sys
 import time
-from ctypes import CDLL, byref, c_size_t, c_uint64
+from ctypes import CDLL, byref, c_size_t, c_uint32, c_uint64, c_void_p, cast
 from pathlib import Path
 
 MIB, GIB = 1 << 20, 1 << 30
+DEVICE, HOST_NUMA = 1, 3
 cuda = CDLL("libcuda.so.1")
 
 
@@ -222,6 +223,76 @@ def other_stream(last):
         ordered(30 * GIB, stream)
     start(1)
     plain(30 * GIB)
+
+
+def from_pool(size, pool):
+    must(cuda.cuMemAllocFromPoolAsync(byref(c_uint64()), c_size_t(size), pool, new_stream()))
+
+
+def new_pool(location_type):
+    props = (c_uint32 * 22)(1, 0, location_type)
+    must(cuda.cuMemPoolCreate(byref(pool := c_uint64()), props))
+    return pool
+
+
+def pool_without_context(last):
+    must(cuda.cuDeviceGetDefaultMemPool(byref(pool := c_uint64()), 1))
+    from_pool(70 * GIB, pool)
+    plain(60 * GIB)
+    plain(30 * GIB) if last == "plain" else from_pool(30 * GIB, pool)
+
+
+def host_pool():
+    plain(2 * MIB)
+    from_pool(64 * MIB, new_pool(HOST_NUMA))
+
+
+def replaced_pool():
+    stream = new_stream()
+    must(cuda.cuMemAllocAsync(byref(address := c_uint64()), c_size_t(60 * GIB), stream))
+    must(cuda.cuMemFreeAsync(address, stream))
+    must(cuda.cuDeviceSetMemPool(0, new_pool(DEVICE)))
+    plain(30 * GIB)
+
+
+def graph_allocates():
+    must(cuda.cuMemGetInfo_v2(byref(c_size_t()), byref(total := c_size_t())))
+    stream = new_stream()
+    must(cuda.cuStreamBeginCapture_v2(stream, 2))
+    ordered(total.value // 4 * 3, stream)
+    must(cuda.cuStreamEndCapture(stream, byref(graph := c_uint64())))
+    must(cuda.cuGraphInstantiateWithFlags(byref(executable := c_uint64()), graph, c_uint64(0)))
+    must(cuda.cuGraphLaunch(executable, stream) or cuda.cuStreamSynchronize(stream))
+    plain(total.value // 2)
+
+
+def refused_free():
+    address = c_uint64()
+    must(cuda.cuMemAllocAsync(byref(address), c_size_t(60 * GIB), new_stream()))  # not freed
+    time.sleep(0.3)
+    cuda.cuCtxSetCurrent(None)
+    must(cuda.cuMemFreeAsync(address, None) == 0)
+    start()
+    plain(30 * GIB)
+
+
+def reopened():
+    for name, size in ("liba.so", GIB), ("libb.so", 70 * GIB):
+        loaded = library(name)
+        print(cast(loaded.allocate, c_void_p).value)
+        must(loaded.allocate(size))
+        CDLL(None).dlclose(c_void_p(loaded._handle))
+    plain(30 * GIB)
+
+
+def sliding_window():
+    window = []
+    for _ in range(40):
+        if len(window) == 20:
+            must(cuda.cuMemFree_v2(window.pop(0)))
+        window.append(plain(3 * GIB))
+        time.sleep(0.02)
+    must(cuda.cuMemAlloc_v2(byref(c_uint64()), c_size_t(25 * GIB)))
 
 
 def leak_then_ask():
