@@ -181,7 +181,7 @@ static bool is_largest_part(const struct shortage *shortage, const struct ring_h
     return holder->bytes > greatest(shortage->asked, held_by_the_rest(&shortage->account->card));
 }
 
-/* Before the last third of its time it had nearly all that it has now, as a window that slides. */
+/* Before the last third of its time it was nearly at its peak, as a sliding window is. */
 static bool has_levelled_off(const struct ring *ring, const struct ring_holder *holder)
 {
     const struct ring_history *history = &ring->memory->history;
@@ -192,7 +192,7 @@ static bool has_levelled_off(const struct ring *ring, const struct ring_holder *
         for (size_t i = 0; i < SAMPLE_HOLDERS && sample->ticks >= holder->since; i++) {
             uint64_t share = sample->holders[i];
             if (share >> SAMPLE_BYTES_BITS == number &&
-                share - (number << SAMPLE_BYTES_BITS) >= holder->bytes / 20 * 19)
+                share - (number << SAMPLE_BYTES_BITS) >= holder->peak_bytes / 20 * 19)
                 return true;
         }
     }
@@ -307,11 +307,12 @@ static bool is_held_by_driver(const struct shortage *shortage)
     uint64_t unseen = account->users ? account->users->own_unseen : 0;
     if (unseen < OWN_UNSEEN + shortage->lacking || unseen < account->allocated / 4)
         return false;
-    finding_add_cause(shortage->builder,
-                      " The driver holds %s more for this process, in which it would fit. That may "
-                      "be graphs' own allocations, kernels' stacks, contexts, or graphics, "
-                      "managed or exported memory.",
-                      describe_size(unseen).text);
+    finding_add_cause(
+        shortage->builder,
+        " The driver holds %s more for this process, in which it would fit. That may "
+        "be graphs' own allocations, kernels' stacks, contexts, pending frees, or graphics, "
+        "managed or exported memory.",
+        describe_size(unseen).text);
     finding_add_advice(shortage->builder,
                        "Unless the program copes with this, free what its graphs allocate and call "
                        "cuDeviceGraphMemTrim, lower the stack limit, use fewer contexts, or close "
