@@ -220,7 +220,7 @@ CUresult dispatch_late(enum function function, const uint64_t *args, invoker inv
 static CUresult pass_unwatched(enum function function, const uint64_t *args, invoker invoke,
                                const void *caller, void *address)
 {
-    int kernel_param = function_table[function].kernel_param;
+    int8_t kernel_param = function_table[function].kernel_param;
     ring_word *launches = kernel_param >= 0 ? names_find_counter(args[kernel_param]) : NULL;
     ring_word *record = record_enter(function, args, record_stack_if_due(function, caller));
     CUresult result = invoke(address, args);
