@@ -23,7 +23,7 @@ finishes_by_spilling() {
     shim CUDAFIX_SPILL=8G "${train[@]}" 1.5
     exited 0
     traced '"spill" not in findings'
-    local losses=${lines[0]} fitting_ms=${lines[1]}
+    local losses=${lines[0]} fitting_ms=${lines[1]} peak
     shim "${train[@]}" 0.9
     failed
     said OutOfMemoryError
@@ -31,8 +31,10 @@ finishes_by_spilling() {
     exited 0
     [[ ${lines[0]} == "$losses" ]] || fail "with room enough: $losses"
     said_once "is in host memory instead"
-    awk -v a="$fitting_ms" -v b="${lines[1]}" -v name="$1" \
-        'BEGIN { printf "# measured: %s: a step takes %d ms, and %d ms with 90%% of the room: %.1f times\n", name, a, b, b / a }' >&3
+    peak=$(sed -n '/"id":"spill"/s/.*"peak_bytes":\([0-9]*\).*/\1/p' traces/*.jsonl)
+    awk -v a="$fitting_ms" -v b="${lines[1]}" -v name="$1" -v peak="$peak" 'BEGIN {
+        printf "# measured: %s: a step takes %d ms, and %d ms with 90%% of the room: %.1f times, with %.1f GiB spilled\n",
+            name, a, b, b / a, peak / 2 ^ 30 }' >&3
 }
 
 @test "PyTorch finishes with 90% of the room that it needs: the default allocator" {
