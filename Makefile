@@ -33,10 +33,8 @@ HEADERS = -isystem $(DEPS)/cuda/include $(GL_HEADERS)
 INCLUDES = -D_GNU_SOURCE -I. -Ishim -Iinclude -I$(BUILD) $(HEADERS) -idirafter $(DEPS)/root/usr/include
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer -DCHECKED_BUILD)
-# A list of headers holds however BUILD is spelled in a later run.
-DEPENDENCY_FLAGS = -MMD -MP -MT '$$(BUILD)/$(@:$(BUILD)/%=%)'
 COMPILE = $(CC) -std=c11 -fPIC -pthread $(WARNINGS) $(INCLUDES) $(SANITIZER_FLAGS) $(OWN_FLAGS) \
-	$(CPPFLAGS) $(CFLAGS) $(DEPENDENCY_FLAGS)
+	$(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -pthread $(SANITIZER_FLAGS) $(CFLAGS) $(LDFLAGS)
 
 # Prints one short line for a step; V=1 prints the commands.

@@ -2,6 +2,9 @@
 
 load ../support/helpers
 
+# Or make would build a copy's sources into the tested folder, and spoil its lists of headers.
+export -n BUILD
+
 ROOT=$TESTS/..
 
 # copy_sources FOLDER: what a clone would have, with changes that are not committed yet.
