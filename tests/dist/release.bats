@@ -2,10 +2,12 @@
 
 load ../support/helpers
 
-# Or make would build a copy's sources into the tested folder, and spoil its lists of headers.
-export -n BUILD
-
 ROOT=$TESTS/..
+
+# Or make would build a copy's sources into the tested folder, and spoil its lists of headers.
+as_a_user() {
+    env -u BUILD "$@"
+}
 
 # copy_sources FOLDER: what a clone would have, with changes that are not committed yet.
 copy_sources() {
@@ -93,13 +95,13 @@ repairs_with() {
     copy_sources clone
     (cd clone && git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test)
     "$PYTHON" -m venv venv
-    venv/bin/pip install --quiet "git+file://$PWD/clone"
+    as_a_user venv/bin/pip install --quiet "git+file://$PWD/clone"
     rm -rf clone
     repairs_with venv/bin/cudafix
 }
 
 @test "after make install the library goes by its bare name, and make uninstall leaves no file" {
-    make -C "$ROOT" install DESTDIR="$PWD/a root" PREFIX=/opt/x >log
+    as_a_user make -C "$ROOT" install DESTDIR="$PWD/a root" PREFIX=/opt/x >log
     mv "a root" root
     repairs_with root/opt/x/bin/cudafix
     echo 'import ctypes; cuda = ctypes.CDLL("libcuda.so.1"); print(cuda.cuInit(0))' >script.py
