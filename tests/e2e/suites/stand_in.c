@@ -213,15 +213,21 @@ TEST(ever_growing_sizes_of_many_gib_do_not_hoard_the_card)
     }
 }
 
+/* The limit on slack is a share of the card, so the size that cannot be rounded up is too. */
 TEST(exact_fits_are_found_again)
 {
+    size_t total;
+    assert_ok(cuDeviceTotalMem_v2(&total, 0));
+    uint64_t size = GIB;
+    while (size < total / 5)
+        size *= 2;
     CUdeviceptr live[2];
     for (int round = 0; round < 4; round++) {
-        live[0] = allocate_async(16 * GIB + 2 * MIB, NULL);
-        live[1] = allocate_async(16 * GIB + 4 * MIB, NULL);
+        live[0] = allocate_async(size + 2 * MIB, NULL);
+        live[1] = allocate_async(size + 4 * MIB, NULL);
         assert_ok(cuMemFreeAsync(live[round % 2], NULL));
         assert_ok(cuMemFreeAsync(live[1 - round % 2], NULL));
-        assert_int_equal(reserved(), 32 * GIB + 6 * MIB);
+        assert_int_equal(reserved(), 2 * size + 6 * MIB);
     }
 }
 
