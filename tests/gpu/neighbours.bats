@@ -47,7 +47,7 @@ PYTHON
 
 # CUPY_TESTS is a folder with test_memory, test_memory_hook, test_pinned_memory, test_stream and
 # test_graph from tests/cupy_tests/cuda_tests in CuPy's source. They run in turn: some fill the card.
-@test "CuPy's own tests end the same with the shim, and with pool-always but for four" {
+@test "CuPy's own tests end the same, but for one with pool-reclaim and four with pool-always" {
     [[ -d ${CUPY_TESTS-} ]] || skip "CUPY_TESTS names no folder"
     outcomes() {
         env "$@" "$PYTHON" -m pytest -q -p no:cacheprovider --junit-xml=results.xml "$CUPY_TESTS" &>log || true
@@ -56,9 +56,11 @@ PYTHON
     outcomes >bare
     echo "# measured: $(awk '{ print $NF }' bare | sort | uniq -c | xargs)" >&3
     (($(grep -c ' passed$' bare) > 150))
-    outcomes LD_PRELOAD="$SHIM" | diff bare -
-    # Three take for granted that a pool reserves more than it is asked for. One expects out of memory
-    # from cuMemAlloc while the pool holds idle memory, which the stand-in gives back instead.
+    outcomes LD_PRELOAD="$SHIM" CUDAFIX_FIXES=-pool-reclaim | diff bare -
+    # One expects out of memory from cuMemAlloc while the pool holds freed memory, which pool-reclaim
+    # and the stand-in give back instead.
+    outcomes LD_PRELOAD="$SHIM" | diff <(sed '/AsyncPool.test_free_all_blocks_large_chunk /s/passed/failure/' bare) -
+    # Three more take for granted that a pool reserves more than it is asked for.
     local differing='free_bytes2|total_bytes2|total_bytes_stream|free_all_blocks_large_chunk'
     outcomes LD_PRELOAD="$SHIM" CUDAFIX_FIXES=pool-always |
         diff <(sed -E "/AsyncPool.test_($differing) /s/passed/failure/" bare) -
