@@ -80,12 +80,12 @@ load ../../support/helpers
     done
 }
 
-# The real driver's own exit handlers call free, so there it is _exit.
 @test "a signal handler may call the driver while its thread changes chunks" {
     shim CUDAFIX_RING=64M CUDAFIX_DUMP=never "$PROGRAMS/guest" handler_interrupts_recording
     exited 0
 }
 
+# The real driver's own exit handlers call free, so there it is _exit.
 @test "exit from a signal handler that has interrupted malloc" {
     [[ $DRIVER == simulated ]] && way=0 || way=1
     for _ in {1..12}; do
