@@ -1,6 +1,9 @@
 /* The thread waits for no one peer: it answers whichever has sent its request, and hangs up on the
  * one that has been silent longest when it needs the place. A fork waits for the end of its turn,
- * so that the child knows every descriptor that it must close. */
+ * so that the child knows every descriptor that it must close.
+ *
+ * A thread allocates as it starts and ends, and not every allocator's locks survive a fork. So a
+ * fork waits for this one to start, and it never ends. */
 #include "fix/ipc/server.h"
 
 #include "fix/ipc/kept_descriptor.h"
@@ -95,19 +98,23 @@ static void *serve(void *unused)
 {
     prctl(PR_SET_NAME, "cudafix-ipc");
     capture_mode_relax();
+    fork_guard_leave(); /* entered by start_thread */
     for (;;) {
         struct pollfd polled[COUNT_OF(sockets)] = {0};
         for (size_t i = 0; i <= waiting_count; i++)
             polled[i] = (struct pollfd){.fd = sockets[i].fd, .events = POLLIN};
         int ready_count = poll(polled, 1 + waiting_count, waiting_count ? LONGEST_SILENCE_MS : -1);
         if (descriptor_find(sockets[0]) < 0)
-            return unused;
+            break;
         fork_guard_enter();
         bool has_progressed = take_turn(polled, ready_count);
         fork_guard_leave();
         if (!has_progressed)
             io_sleep(PAUSE_NS, NULL);
     }
+    for (;;)
+        pause();
+    return unused;
 }
 
 /* Registered after the driver's own exit handlers, so it runs before they take the driver down. */
@@ -149,9 +156,11 @@ static struct vmm_failure start_thread(void)
     pthread_t thread;
     sigset_t mask;
     signals_block(&mask);
+    fork_guard_enter();
     int error = pthread_create(&thread, NULL, serve, NULL);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (error) {
+        fork_guard_leave();
         has_thread = false;
         return system_failure(VMM_EXPORT_STEP, "pthread_create", error);
     }

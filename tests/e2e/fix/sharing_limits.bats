@@ -112,3 +112,13 @@ load ../../support/sharing
     play closed-in-peer
     said "still has 2 MiB of this memory open"
 }
+
+@test "a fork does not land while the owner's thread starts" {
+    play LD_PRELOAD="$SHIM $PLUGINS/slow_threads.so" child-exits
+    said_once "starting a slow thread"
+}
+
+@test "nor while it ends, after the program has closed its socket" {
+    play LD_PRELOAD="$SHIM $PLUGINS/slow_threads.so" closed-socket
+    said_once "starting a slow thread"
+}

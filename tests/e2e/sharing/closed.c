@@ -58,6 +58,7 @@ static void closed_socket_owner(void)
     int listener = replace_listener();
     meet();
     meet();
+    usleep(200000); /* for the thread to find its socket gone, even if it starts slowly */
     EXPECT(accept(listener, NULL, NULL) >= 0, true);
     EXPECT(is_open_in_child(listener), true);
     EXPECT(cuIpcGetMemHandle(&handle, range), CUDA_ERROR_INVALID_VALUE);

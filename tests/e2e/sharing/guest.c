@@ -104,9 +104,13 @@ static void child_exits_owner(void)
     map_pieces(0, 2);
     CUipcMemHandle handle = take_handle(range);
     pid_t child = fork();
-    if (child == 0)
+    if (child == 0) {
+        alarm(LONGEST_SCENE_SECONDS);
         exit(EXIT_SUCCESS);
-    waitpid(child, NULL, 0);
+    }
+    int status;
+    waitpid(child, &status, 0);
+    EXPECT(status, 0);
     send_handle(handle);
     meet();
     unmap_pieces(0, 2);

@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 
 #define CHANNEL 100
-#define LONGEST_SCENE_SECONDS 100
 
 CUdeviceptr range;
 static pid_t other;

@@ -11,6 +11,7 @@
 #define PIECE (2 * MIB)
 #define PIECE_WORDS (PIECE / 4)
 #define MOST_PIECES 4096
+#define LONGEST_SCENE_SECONDS 100
 
 #define EXPECT(actual, expected)                                                                   \
     expect((long)(actual), (long)(expected), #actual, __FILE__, __LINE__)
