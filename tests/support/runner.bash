@@ -35,8 +35,11 @@ run_suite() {
     good=$(grep -c '^ok ' "$log")
     bad=$(grep -c '^not ok ' "$log")
     skips=$(grep -i '^ok .*# skip' "$log" | cut -d' ' -f3- | tee -a "$scratch/skips" | wc -l)
-    # A crash or a sanitizer's report fails no single test.
-    ((bad > 0)) || [[ $status == 0 && $planned == "$good" && $good != 0 ]] || bad=1
+    # A crash, a hang or a sanitizer's report fails no single test.
+    if ((bad == 0)) && ! [[ $status == 0 && $planned == "$good" && $good != 0 ]]; then
+        bad=1
+        echo "# ended with status $status after: $(grep '^ok ' "$log" | tail -n 1 | grep . || echo no test)" >>"$log"
+    fi
     {
         flock 3
         if ((bad == 0)); then grep '^# measured: ' "$log"; else grep -v '^ok ' "$log"; fi
