@@ -2,8 +2,8 @@
  * one that has been silent longest when it needs the place. A fork waits for the end of its turn,
  * so that the child knows every descriptor that it must close.
  *
- * A thread allocates as it starts and ends, and not every allocator's locks survive a fork. So a
- * fork waits for this one to start, and it never ends. */
+ * A thread allocates as it starts and ends, and not every allocator's locks survive a fork. So the
+ * first export waits for this one to start, and it never ends. */
 #include "fix/ipc/server.h"
 
 #include "fix/ipc/kept_descriptor.h"
@@ -25,10 +25,13 @@
 #define MOST_WAITING 8
 #define LONGEST_SILENCE_MS 1000
 #define PAUSE_NS (10 * MILLISECOND)
+#define START_PAUSE_NS (MILLISECOND / 10)
+#define MOST_START_PAUSES 5000
 
 static struct owner_name own_name; /* its pid is 0 until the socket listens */
 static uint16_t own_network;
 static atomic_bool has_thread;
+static atomic_bool has_started;
 
 /* The listening socket, and then the peers that have not spoken yet, oldest first. */
 static struct kept_descriptor sockets[1 + MOST_WAITING];
@@ -98,7 +101,7 @@ static void *serve(void *unused)
 {
     prctl(PR_SET_NAME, "cudafix-ipc");
     capture_mode_relax();
-    fork_guard_leave(); /* entered by start_thread */
+    has_started = true;
     for (;;) {
         struct pollfd polled[COUNT_OF(sockets)] = {0};
         for (size_t i = 0; i <= waiting_count; i++)
@@ -150,29 +153,28 @@ static struct vmm_failure open_socket(void)
     return VMM_FAILURE(VMM_OK);
 }
 
-/* With no lock held, since making a thread takes one of the loader's. */
+/* With no lock held, since making a thread takes one of the loader's. The wait has a limit because
+ * the thread may need that lock too, which a caller inside dlopen holds. */
 static struct vmm_failure start_thread(void)
 {
     pthread_t thread;
-    sigset_t mask;
-    signals_block(&mask);
-    fork_guard_enter();
     int error = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (error) {
-        fork_guard_leave();
         has_thread = false;
         return system_failure(VMM_EXPORT_STEP, "pthread_create", error);
     }
     pthread_detach(thread);
-    fork_guard_enter();
+    for (int pauses = 0; !has_started && pauses < MOST_START_PAUSES; pauses++)
+        io_sleep(START_PAUSE_NS, NULL);
     on_exit(stop_at_exit, NULL);
-    fork_guard_leave();
     return VMM_FAILURE(VMM_OK);
 }
 
+/* The thread inherits the blocked signals, and no handler's fork waits for the guard held here. */
 struct vmm_failure server_start(struct vmm_handle *handle)
 {
+    sigset_t mask;
+    signals_block(&mask);
     fork_guard_enter();
     lock_take(LOCK_IPC_OWNER);
     struct vmm_failure failure =
@@ -181,8 +183,11 @@ struct vmm_failure server_start(struct vmm_handle *handle)
     handle->owner = own_name;
     handle->network = own_network;
     lock_release(LOCK_IPC_OWNER);
+    if (!failure.reason && !atomic_exchange(&has_thread, true))
+        failure = start_thread();
     fork_guard_leave();
-    return failure.reason || atomic_exchange(&has_thread, true) ? failure : start_thread();
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    return failure;
 }
 
 bool server_has_name(struct owner_name name)
@@ -200,6 +205,6 @@ void server_reset_in_child(void)
         hang_up(waiting_count);
     descriptor_close(&sockets[0]);
     own_name = (struct owner_name){0};
-    has_thread = false;
+    has_thread = has_started = false;
     lock_file_reset_in_child();
 }

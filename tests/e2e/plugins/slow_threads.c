@@ -1,6 +1,6 @@
-/* A preload behind the shim, in which a thread takes 50 ms to start and for ever to end. A child
- * forked meanwhile aborts. With an allocator that fork does not reset, such as that of gcc 12's
- * AddressSanitizer, it could have inherited the lock that a thread takes at those times. */
+/* A preload behind the shim, in which a thread takes 50 ms to start and for ever to end. A fork
+ * meanwhile aborts. A thread allocates at those times, so the child could inherit an allocator's
+ * lock, or the allocator's own fork handler could hold the thread up. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -22,7 +22,7 @@ static void *run_slowly(void *argument)
     return result;
 }
 
-static void check_child(void)
+static void check_fork(void)
 {
     if (!phase)
         return;
@@ -35,7 +35,7 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routin
 {
     __typeof__(pthread_create) *next = dlsym(RTLD_NEXT, "pthread_create");
     fputs("starting a slow thread\n", stderr);
-    pthread_atfork(NULL, NULL, check_child);
+    pthread_atfork(check_fork, NULL, NULL);
     thread_body = routine;
     phase = "starting";
     return next(thread, attr, run_slowly, arg);
