@@ -83,7 +83,9 @@ refused() {
     rank 0 start calls=50
     rank 1 start alloc=1M alloc=900G exit=1
     rank 2 start calls=50 raise=15
-    make_zip job.zip traces
+    # An archive has its files in any order.
+    local files=(traces/*)
+    make_zip job.zip "${files[2]}" "${files[1]}" "${files[0]}"
     for path in traces job.zip; do
         "$CUDAFIX" report "$path" --format markdown --bundle "$path.bundle" >"$path.md"
         bare "$CUDAFIX" run --replay "$path" true
@@ -93,7 +95,7 @@ refused() {
     done
     grep -q "(rank 1, pid" job.zip.md
     for kind in md rules events; do diff "traces.$kind" "job.zip.$kind"; done
-    diff <("$CUDAFIX" show traces.bundle) <("$CUDAFIX" show job.zip.bundle)
+    diff <("$CUDAFIX" show traces.bundle | sort) <("$CUDAFIX" show job.zip.bundle | sort)
 }
 
 @test "a damaged trace in an archive is named, and the others are still reported and bundled" {
