@@ -80,13 +80,14 @@ refused() {
 }
 
 @test "an archive of a job gives the folder's verdict, bundle, replay and timeline" {
-    rank 0 start calls=50
-    rank 1 start alloc=1M alloc=900G exit=1
-    rank 2 start calls=50 raise=15
-    # An archive has its files in any order.
-    local files=(traces/*)
-    make_zip job.zip "${files[2]}" "${files[1]}" "${files[0]}"
-    for path in traces job.zip; do
+    # A bundle follows its input's order. With these names the zip's is the folder's, whatever the pids.
+    for name in a b c; do ln -s "$STEPS" $name; done
+    STEPS=./a rank 0 start calls=50
+    STEPS=./b rank 1 start alloc=1M alloc=900G exit=1
+    STEPS=./c rank 2 start calls=50 raise=15
+    make_zip job.zip traces
+    make_zip reversed.zip traces/c-* traces/b-* traces/a-*
+    for path in traces job.zip reversed.zip; do
         "$CUDAFIX" report "$path" --format markdown --bundle "$path.bundle" >"$path.md"
         bare "$CUDAFIX" run --replay "$path" true
         said "replaying"
@@ -94,8 +95,12 @@ refused() {
         "$CUDAFIX" export "$path" -o - | wc -l >"$path.events"
     done
     grep -q "(rank 1, pid" job.zip.md
-    for kind in md rules events; do diff "traces.$kind" "job.zip.$kind"; done
-    diff <("$CUDAFIX" show traces.bundle | sort) <("$CUDAFIX" show job.zip.bundle | sort)
+    for kind in md rules events; do
+        diff "traces.$kind" "job.zip.$kind"
+        diff "traces.$kind" "reversed.zip.$kind"
+    done
+    diff <("$CUDAFIX" show traces.bundle) <("$CUDAFIX" show job.zip.bundle)
+    diff <("$CUDAFIX" show traces.bundle | sort) <("$CUDAFIX" show reversed.zip.bundle | sort)
 }
 
 @test "a damaged trace in an archive is named, and the others are still reported and bundled" {
