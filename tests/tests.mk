@@ -25,7 +25,7 @@ HOOK_PROGRAMS := $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
 	$(T)/sim/libnvidia-ml.so.1 \
 	$(PROGRAMS)/lookups $(LIBCUDA_PROGRAMS) \
 	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so lookup_hook.so early.so remote_folder.so denied_file.so)
-STACK_PROGRAMS := $(PROGRAMS)/callers $(PLUGINS)/synchronizing.so $(PLUGINS)/false_python.so
+STACK_PROGRAMS := $(PROGRAMS)/callers $(addprefix $(PLUGINS)/,synchronizing.so launching.so false_python.so)
 FOR_SIMULATED_DRIVER := $(STACK_PROGRAMS) $(PLUGINS)/allocating.so $(PROGRAMS)/leak $(PLUGINS)/changing_repairs.so \
 	$(PLUGINS)/slow_threads.so $(UNIT_TESTS) $(HOOK_PROGRAMS) $(PROGRAMS)/runtime-static \
 	$(PROGRAMS)/runtime-shared $(RANDOM)/random $(T)/traits/libcuda.so.1
@@ -108,7 +108,7 @@ $(PROGRAMS)/callers $(PROGRAMS)/leak $(T)/dist/embedding: $(SUPPORT) $(SIM)
 $(call objects,tests/e2e/programs/callers tests/e2e/programs/leak): OWN_FLAGS += -g
 $(PROGRAMS)/callers $(PROGRAMS)/leak: private LIBS = -Wl,--build-id
 $(PLUGINS)/synchronizing.so: private LIBS = -Wl,--build-id
-$(PLUGINS)/synchronizing.so $(PLUGINS)/allocating.so: $(SIM)
+$(PLUGINS)/synchronizing.so $(PLUGINS)/launching.so $(PLUGINS)/allocating.so: $(SIM)
 $(PROGRAMS)/guest $(PROGRAMS)/fit $(PROGRAMS)/reclaim $(PROGRAMS)/spill: $(SUPPORT) $(SIM)
 $(PROGRAMS)/launches: $(SUPPORT) $(SIM)
 $(PROGRAMS)/guest: private LIBS = -rdynamic

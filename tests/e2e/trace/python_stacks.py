@@ -256,22 +256,21 @@ def case_exit():
     sys.last = Last()
 
 
-def case_daemons():
-    """They are still launching when the interpreter frees their states."""
+def case_daemons(plugin):
+    """They are still launching when the interpreter frees their states.
+
+    Their loop is native. Before 3.14, CPython itself may read the freed state of a thread that is
+    entering or leaving a native call (gh-124878).
+    """
+    routine = ctypes.CDLL(plugin).launch_forever
+    started, starting = os.pipe()
 
     def launch_forever():
-        launch(*arguments())
-        started.release()
-        while True:
-            launch(*arguments())
-            cuda.cuCtxSynchronize()
+        routine(kernel, starting)
 
-    # The driver reads these during a launch, so they must outlive this module.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((params, memory, zero)))
-    started = threading.Semaphore(0)
     for _ in range(6):
         _thread.start_new_thread(in_context, (lambda: descend(100, launch_forever),))
-        started.acquire()
+        os.read(started, 1)
 
 
 def work_in_child(method):

@@ -120,10 +120,11 @@ places() {
 @test "daemon threads may launch through the exit" {
     # With that threshold, a thread's state is unmapped when it is freed.
     for _ in $(seq "${DAEMON_RUNS:-4}"); do
-        python_case MALLOC_MMAP_THRESHOLD_=0 CUDAFIX_RING=256K -- daemons
+        python_case MALLOC_MMAP_THRESHOLD_=0 CUDAFIX_RING=256K -- daemons "$PLUGINS/launching.so"
         said_nothing
+        # The launches after finalization may fill the ring, but an allocation's stack stays.
+        stacks_hold '[f.get("function") for f in frames.values()].count("descend") == 101'
     done
-    stacks_hold 'any(len(s) > 100 for s in stacks("cuLaunchKernel"))'
 }
 
 # bats test_tags=python
