@@ -27,7 +27,8 @@ HOOK_PROGRAMS := $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
 	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so lookup_hook.so early.so remote_folder.so denied_file.so)
 STACK_PROGRAMS := $(PROGRAMS)/callers $(addprefix $(PLUGINS)/,synchronizing.so launching.so false_python.so)
 FOR_SIMULATED_DRIVER := $(STACK_PROGRAMS) $(PLUGINS)/allocating.so $(PROGRAMS)/leak $(PLUGINS)/changing_repairs.so \
-	$(PLUGINS)/slow_threads.so $(UNIT_TESTS) $(HOOK_PROGRAMS) $(PROGRAMS)/runtime-static \
+	$(PLUGINS)/slow_threads.so $(PLUGINS)/refused_thread.so \
+	$(UNIT_TESTS) $(HOOK_PROGRAMS) $(PROGRAMS)/runtime-static \
 	$(PROGRAMS)/runtime-shared $(RANDOM)/random $(T)/traits/libcuda.so.1
 
 SHARING := $(T)/e2e/sharing/sharing

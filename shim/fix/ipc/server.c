@@ -2,8 +2,8 @@
  * one that has been silent longest when it needs the place. A fork waits for the end of its turn,
  * so that the child knows every descriptor that it must close.
  *
- * A thread allocates as it starts and ends, and not every allocator's locks survive a fork. So the
- * first export waits for this one to start, and it never ends. */
+ * A thread allocates as it starts and ends, and not every allocator's locks survive a fork. So an
+ * export waits for this one to start, and it never ends. */
 #include "fix/ipc/server.h"
 
 #include "fix/ipc/kept_descriptor.h"
@@ -32,6 +32,7 @@ static struct owner_name own_name; /* its pid is 0 until the socket listens */
 static uint16_t own_network;
 static atomic_bool has_thread;
 static atomic_bool has_started;
+static atomic_uint start_pauses;
 
 /* The listening socket, and then the peers that have not spoken yet, oldest first. */
 static struct kept_descriptor sockets[1 + MOST_WAITING];
@@ -153,20 +154,26 @@ static struct vmm_failure open_socket(void)
     return VMM_FAILURE(VMM_OK);
 }
 
-/* With no lock held, since making a thread takes one of the loader's. The wait has a limit because
- * the thread may need that lock too, which a caller inside dlopen holds. */
+/* With no lock held, since making a thread takes one of the loader's. All exports together wait
+ * only so long, because the thread may need that lock too, which a caller inside dlopen holds. */
 static struct vmm_failure start_thread(void)
 {
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, serve, NULL);
-    if (error) {
-        has_thread = false;
-        return system_failure(VMM_EXPORT_STEP, "pthread_create", error);
+    while (!has_started) {
+        if (atomic_exchange(&has_thread, true)) {
+            if (start_pauses++ >= MOST_START_PAUSES)
+                break;
+            io_sleep(START_PAUSE_NS, NULL);
+            continue;
+        }
+        pthread_t thread;
+        int error = pthread_create(&thread, NULL, serve, NULL);
+        if (error) {
+            has_thread = false;
+            return system_failure(VMM_EXPORT_STEP, "pthread_create", error);
+        }
+        pthread_detach(thread);
+        on_exit(stop_at_exit, NULL);
     }
-    pthread_detach(thread);
-    for (int pauses = 0; !has_started && pauses < MOST_START_PAUSES; pauses++)
-        io_sleep(START_PAUSE_NS, NULL);
-    on_exit(stop_at_exit, NULL);
     return VMM_FAILURE(VMM_OK);
 }
 
@@ -183,7 +190,7 @@ struct vmm_failure server_start(struct vmm_handle *handle)
     handle->owner = own_name;
     handle->network = own_network;
     lock_release(LOCK_IPC_OWNER);
-    if (!failure.reason && !atomic_exchange(&has_thread, true))
+    if (!failure.reason)
         failure = start_thread();
     fork_guard_leave();
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -206,5 +213,6 @@ void server_reset_in_child(void)
     descriptor_close(&sockets[0]);
     own_name = (struct owner_name){0};
     has_thread = has_started = false;
+    start_pauses = 0;
     lock_file_reset_in_child();
 }

@@ -113,6 +113,11 @@ load ../../support/sharing
     said "still has 2 MiB of this memory open"
 }
 
+@test "an export whose thread is refused fails, and one beside it starts another (injected)" {
+    play LD_PRELOAD="$SHIM $PLUGINS/refused_thread.so" no-thread
+    said_once "pthread_create"
+}
+
 @test "a fork does not land while the owner's thread starts" {
     play LD_PRELOAD="$SHIM $PLUGINS/slow_threads.so" child-exits
     said_once "starting a slow thread"

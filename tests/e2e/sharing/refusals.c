@@ -251,6 +251,31 @@ static void no_descriptors_peer(void)
     open_handle(handle);
 }
 
+static void *send_if_exported(void *context)
+{
+    CUipcMemHandle handle;
+    MUST(cuCtxSetCurrent(context));
+    if (cuIpcGetMemHandle(&handle, range) == CUDA_SUCCESS)
+        send_handle(handle);
+    return NULL;
+}
+
+/* Of two exports at once, one is to be refused its thread. */
+static void no_thread_owner(void)
+{
+    CUcontext context;
+    pthread_attr_t attributes;
+    pthread_t thread;
+    map_pieces(0, 2);
+    write_words(range, 2 * PIECE_WORDS, 1);
+    MUST(cuCtxGetCurrent(&context));
+    pthread_attr_init(&attributes);
+    EXPECT(pthread_create(&thread, &attributes, send_if_exported, context), 0);
+    send_if_exported(context);
+    pthread_join(thread, NULL);
+    meet();
+}
+
 static void elsewhere_peer(void)
 {
     if (unshare(CLONE_NEWNET) != 0)
@@ -316,6 +341,7 @@ const struct scene refusal_scenes[] = {
     {"bad-answers", offer_two_pieces, bad_answers_peer},
     {"stopped", stopping_owner, stopped_peer},
     {"no-descriptors", no_descriptors_owner, no_descriptors_peer},
+    {"no-thread", no_thread_owner, earlier_handle_peer},
     {"elsewhere", offer_and_stay, elsewhere_peer},
     {"unshareable", unshareable_owner, earlier_handle_peer},
     {"imported", reexporting_owner, do_nothing},
