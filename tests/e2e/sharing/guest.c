@@ -307,13 +307,15 @@ static void threads_peer(void)
     meet();
 }
 
-/* The program takes the lowest free descriptor for its own stdin. */
+/* The program takes the lowest free descriptor for its own stdin. It looks before the peer can
+ * connect, since accept gives that number to the thread for a moment. */
 static void no_stdio_owner(void)
 {
     map_pieces(0, 2);
     close(STDIN_FILENO);
-    send_handle(take_handle(range));
+    CUipcMemHandle handle = take_handle(range);
     EXPECT(fcntl(STDIN_FILENO, F_GETFD), -1);
+    send_handle(handle);
     await_end();
 }
 
