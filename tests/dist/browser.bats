@@ -30,6 +30,6 @@ PAGE
     measure
     holds '"as in a leak" in it["verdict"] and "img src=x" in it["verdict"]' \
         'len({fill for height, fill in it["layers"] if height > 2}) == 3' \
-        'it["failures"] == 1 and it["marks"] == 7' '"69 GiB" in it["rows"][1]' \
+        'it["failures"] == 1 and it["marks"] == 9' '"68 GiB" in it["rows"][1]' \
         'it["foreign"] == it["requests"] == it["overflow"] == 0'
 }

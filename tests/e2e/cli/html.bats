@@ -13,7 +13,7 @@ page_has() {
     bare LD_PRELOAD="$SHIM" CUDAFIX_RUN=job RANK=0 "$STEPS" start alloc=1G
     "$CUDAFIX" report --format html traces >page.html
     page_has "as in a leak" '<path class="s2"' '<g class="failure"><title>device-memory' "<title>epoch 6</title>" \
-        '<td>PyTorch</td><td class="n">69 GiB</td><td class="n">69</td>'
+        '<td>PyTorch</td><td class="n">68 GiB</td><td class="n">17</td>'
     [[ $(grep -oP '<tr[^>]*><td class="n">\K\d+' page.html | xargs) == "0 1" ]]
     run ! grep -iE 'src=|href=|url\(|@import|<script' page.html
 }

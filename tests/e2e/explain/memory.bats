@@ -24,15 +24,15 @@ on_wsl() {
 
 @test "a leak is named by its line, and the card by line and by library" {
     shim "${MEMORY[@]}" leak
-    said "grew steadily from $(line leak) in leak() (PyTorch), as in a leak: 69 allocations" "loss.item()"
+    said "grew steadily from $(line leak) in leak() (PyTorch), as in a leak: 17 allocations" "loss.item()"
     reason_is leak
-    report_has "69 GiB $(line leak) in leak() (PyTorch): 69 allocations" "9 GiB $(line weights) in leak() (PyTorch): 1 allocation" \
+    report_has "68 GiB $(line leak) in leak() (PyTorch): 17 allocations" "10 GiB $(line weights) in leak() (PyTorch): 1 allocation" \
         "1 GiB $(line workspace) in leak() (cuBLAS)" "520 MiB this process's contexts" "504 MiB free" \
         "By library: PyTorch 78 GiB, cuBLAS 1 GiB." "where memory was first asked for"
 }
 
 @test "a slow leak has its age" {
-    shim "${MEMORY[@]}" leak 0.01
+    shim "${MEMORY[@]}" leak 0.042
     reported_json '(holders := evidence["holders"])[1]["age_ns"] > 690e6' \
         '0.2 < holders[0]["age_ns"] / holders[1]["age_ns"] < 0.8' 'evidence["reason"] == "leak"'
 }

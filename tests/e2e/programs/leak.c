@@ -1,4 +1,4 @@
-/* Leaks device memory in a loop until the card is full. */
+/* Leaks device memory in a loop until the card is full, in steps as large as memory.py's. */
 #include "support/gpu.h"
 
 #include <stdlib.h>
@@ -9,6 +9,6 @@ int main(void)
     CUdeviceptr block;
     MUST(cuMemAlloc_v2(&block, 4 * GIB));
     for (;;)
-        if (cuMemAlloc_v2(&block, GIB) != CUDA_SUCCESS) /* leak */
+        if (cuMemAlloc_v2(&block, 4 * GIB) != CUDA_SUCCESS) /* leak */
             return EXIT_FAILURE;
 }

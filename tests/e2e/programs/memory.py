@@ -61,14 +61,15 @@ def plain(size):
 
 
 def leak(pause="0"):
+    """Each step is over 5% of the leak, or a preemption near its end would look like a plateau."""
     allocate = pytorch()
     must(library("nvidia/libcublas.so.13").allocate(GIB))  # workspace
-    must(allocate(9 * GIB))  # weights
+    must(allocate(10 * GIB))  # weights
     for step in range(1000):
-        if step % 10 == 0:
-            mark(f"epoch {step // 10}")
+        if step % 2 == 0:
+            mark(f"epoch {step // 2}")
         must(cuda.cuMemFree_v2(plain(2 * MIB)))
-        must(allocate(GIB))  # leak
+        must(allocate(4 * GIB))  # leak
         time.sleep(float(pause))
 
 
