@@ -31,6 +31,7 @@ PTX = b".version 6.0\n.target sm_50\n.address_size 64\n" + b"".join(
 )
 PER_THREAD, BAD_ADDRESS, NOT_READY = c_void_p(2), 16, 600
 MAX_THREADS, STATIC_SHARED, REGISTERS = 0, 1, 4
+RANK_SECONDS = 300  # the first of 64 ranks must still be waiting when the last has started
 
 cuda = CDLL("libcuda.so.1")
 
@@ -380,10 +381,10 @@ def rank(fate, kernel="collective"):
         must(cuda.cuLaunchKernel(*held(gpu.collective, seconds=0)))
         finish()
     if fate in ("join", "stuck"):
-        must(cuda.cuLaunchKernel(*held(getattr(gpu, kernel))))  # rank
+        must(cuda.cuLaunchKernel(*held(getattr(gpu, kernel), seconds=RANK_SECONDS)))  # rank
     say_ready()
     if fate in ("sleep", "ahead"):
-        time.sleep(30)
+        time.sleep(RANK_SECONDS)
     elif fate == "die":
         os.kill(os.getpid(), 9)
     elif fate == "spin":
