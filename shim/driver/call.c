@@ -125,21 +125,6 @@ uint64_t call_kernel(const struct call *call)
     return !params ? 0 : params->func ? (uintptr_t)params->func : (uintptr_t)params->kern;
 }
 
-int call_device(const struct call *call)
-{
-    CUmemLocation location = args_location(call->function, call->args);
-    if (location.type != CU_MEM_LOCATION_TYPE_INVALID)
-        return location_device(location);
-    int device = current_device();
-    return device < 0 ? 0 : device;
-}
-
-bool call_needs_device_memory(const struct call *call)
-{
-    return !function_has(call->function, TRAIT_PINS_HOST_MEMORY) && call->family != FAMILY_cuInit &&
-           call->family != FAMILY_cuMemAddressReserve && call_device(call) >= 0;
-}
-
 /* By bus address, since NVML ignores CUDA_VISIBLE_DEVICES and has an order of its own. */
 const struct nvml_reading *device_read_nvml(int device)
 {

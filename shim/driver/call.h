@@ -125,13 +125,6 @@ static inline bool is_sticky(CUresult error)
            (error >= CUDA_ERROR_HARDWARE_STACK_ERROR && error <= CUDA_ERROR_LAUNCH_FAILED);
 }
 
-/* The device that the call names or works on: -1 if it names the host, and 0 where nothing tells.
- */
-int call_device(const struct call *call);
-
-/* Whether it may be the card's memory that a call is out of, and not the host's or addresses. */
-bool call_needs_device_memory(const struct call *call);
-
 /* nvml_read, for one of the driver's ordinals. */
 const struct nvml_reading *device_read_nvml(int device);
 

@@ -3,8 +3,9 @@
 #include "config/settings.h"
 #include "explain/cause.h"
 #include "machine/platform.h"
+#include "state/call_device.h"
 #include "state/holders.h"
-#include "state/ledger_calls.h"
+#include "state/ledger.h"
 #include "state/memory_status.h"
 #include "util/units.h"
 
@@ -15,8 +16,7 @@ static bool find_shortage(const struct call *call, struct address_shortage *shor
         return false;
     /* A request that the card could not hold either would fail under any limit. */
     struct card card;
-    return request == 0 || !card_read(ledger_calls_find_device(call), &card) ||
-           request <= card.free;
+    return request == 0 || !card_read(call_device(call), &card) || request <= card.free;
 }
 
 static void describe_reservations(struct finding_builder *builder)

@@ -3,6 +3,7 @@
 #include "explain/device_files.h"
 #include "machine/nvml.h"
 #include "machine/platform.h"
+#include "state/call_device.h"
 #include "util/units.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 #include "config/settings.h"
 #include "explain/cause.h"
 #include "machine/platform.h"
+#include "state/call_device.h"
 #include "util/units.h"
 
 struct feature {

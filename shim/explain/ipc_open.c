@@ -4,6 +4,7 @@
 #include "format/deferred_handle.h"
 #include "format/handle_digest.h"
 #include "machine/platform.h"
+#include "state/call_device.h"
 #include "state/contexts.h"
 #include "state/ipc_handles.h"
 

@@ -3,6 +3,7 @@
 #include "explain/cause.h"
 #include "machine/elf.h"
 #include "machine/gpu_image.h"
+#include "state/call_device.h"
 #include "state/images.h"
 
 #include <stdio.h>

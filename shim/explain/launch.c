@@ -1,6 +1,7 @@
 /* launch-limit: which limit a launch's grid, block or shared memory passes. */
 #include "api/results.h"
 #include "explain/cause.h"
+#include "state/call_device.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,8 @@
 #include "explain/cause.h"
 #include "explain/full_card.h"
 #include "machine/platform.h"
-#include "state/ledger_calls.h"
+#include "state/call_device.h"
+#include "state/ledger.h"
 #include "util/io.h"
 #include "util/units.h"
 
@@ -18,7 +19,7 @@
 static bool is_on_the_card(const struct call *call)
 {
     return !function_has(call->function, TRAIT_MANAGED_MEMORY) &&
-           call->family != FAMILY_cuMemAddressReserve && ledger_calls_find_device(call) >= 0;
+           call->family != FAMILY_cuMemAddressReserve && call_device(call) >= 0;
 }
 
 bool explain_device_memory(struct explanation *explanation)
@@ -28,7 +29,7 @@ bool explain_device_memory(struct explanation *explanation)
         return false;
     struct card card;
     uint64_t began_ns = monotonic_ns();
-    int device = ledger_calls_find_device(call);
+    int device = call_device(call);
     if (!card_read(device, &card) && !card_read_without_context(device, &card))
         return explanation_count_again(explanation);
     uint64_t asked = call_request_size(call);

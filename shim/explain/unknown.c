@@ -1,7 +1,7 @@
 /* unknown-cause and driver-error: a grave or an ordinary failure for which no other cause has
  * evidence. What the code means, and its known causes, are all that can be said. */
 #include "explain/cause.h"
-#include "state/ledger_calls.h"
+#include "state/call_device.h"
 #include "state/memory_status.h"
 #include "util/units.h"
 
@@ -16,7 +16,7 @@ static void describe_shortage(struct finding_builder *builder, const struct call
         finding_add_cause(builder, " It asked for %s.", describe_size(asked).text);
         json_put_unsigned_member(&builder->evidence, "asked", asked);
     }
-    if (card_read(ledger_calls_find_device(call), &card)) {
+    if (card_read(call_device(call), &card)) {
         finding_add_cause(builder, " GPU %d has %s of %s free.", card.device,
                           describe_size(card.free).text, describe_size(card.total).text);
         json_put_unsigned_member(&builder->evidence, "free", card.free);

@@ -3,6 +3,7 @@
  * comes from frees that nobody has synchronized with. Contexts, code and graphs take no room. */
 #include "state/card_room.h"
 
+#include "state/call_device.h"
 #include "state/driver_pools.h"
 #include "state/ledger_calls.h"
 #include "util/lock.h"
@@ -73,9 +74,10 @@ static int find_device(const struct call *call)
     if (!ARG(call, any, result) || (needs_context && current_device() < 0) ||
         ledger_calls_is_captured(call))
         return -1;
+    int device;
     if (HAS_ARG(call, any, pool))
-        return driver_pools_find_device(ARG(call, any, pool), -1);
-    int device = ledger_calls_find_device(call);
+        return driver_pools_find_device(ARG(call, any, pool), &device) ? device : -1;
+    device = call_device(call);
     return function_has(call->function, TRAIT_MANAGED_MEMORY) && !keeps_managed_memory(device)
                ? -1
                : device;

@@ -55,9 +55,13 @@ static void note_new_current(int device)
     has_set_current[device] = true;
 }
 
+/* An imported pool comes with no location, and serves no allocation here. */
 void driver_pools_note(const struct call *call)
 {
-    int device = location_device(args_location(call->function, call->args));
+    CUmemLocation location = args_location(call->function, call->args);
+    if (location.type == CU_MEM_LOCATION_TYPE_INVALID)
+        return;
+    int device = location_device(location);
     lock_take(LOCK_DRIVER_POOLS);
     if (function_has(call->function, TRAIT_GIVES_POOL))
         add((CUmemoryPool)OUTPUT(call, any, result), device);
@@ -66,13 +70,15 @@ void driver_pools_note(const struct call *call)
     lock_release(LOCK_DRIVER_POOLS);
 }
 
-int driver_pools_find_device(CUmemoryPool pool, int if_unknown)
+bool driver_pools_find_device(CUmemoryPool pool, int *device)
 {
     lock_take(LOCK_DRIVER_POOLS);
     size_t i = find(pool);
-    int device = i < pool_count ? pools[i].device : if_unknown;
+    bool is_known = i < pool_count;
+    if (is_known)
+        *device = pools[i].device;
     lock_release(LOCK_DRIVER_POOLS);
-    return device;
+    return is_known;
 }
 
 void driver_pools_note_use(int device)

@@ -11,8 +11,8 @@ bool driver_pools_watch(enum function function);
 void driver_pools_note(const struct call *call);
 void driver_pools_forget(CUmemoryPool pool);
 
-/* -1 for a pool that is not a device's. */
-int driver_pools_find_device(CUmemoryPool pool, int if_unknown);
+/* False if the pool is not known. DEVICE is -1 for one that is not a device's. */
+bool driver_pools_find_device(CUmemoryPool pool, int *device);
 
 /* The device's current pool has served an allocation. */
 void driver_pools_note_use(int device);

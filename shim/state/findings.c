@@ -4,6 +4,7 @@
 #include "driver/log.h"
 #include "format/note.h"
 #include "format/stack.h"
+#include "state/call_device.h"
 #include "state/card_room.h"
 #include "state/ledger_calls.h"
 #include "state/notes.h"
@@ -70,8 +71,7 @@ static uint64_t bytes_to_recover(const struct call *call)
     size_t total;
     if (asked == 0 ||
         (asked > 8 * MIB && call_needs_device_memory(call) &&
-         PROBE(cuDeviceTotalMem_v2, &total, ledger_calls_find_device(call)) == CUDA_SUCCESS &&
-         asked > total))
+         PROBE(cuDeviceTotalMem_v2, &total, call_device(call)) == CUDA_SUCCESS && asked > total))
         return MIB;
     return greatest(asked / 8, least(asked, MIB));
 }
@@ -80,7 +80,7 @@ static uint64_t bytes_to_recover(const struct call *call)
 static int card_of(const struct call *call)
 {
     return call_needs_device_memory(call) && !function_has(call->function, TRAIT_MANAGED_MEMORY)
-               ? ledger_calls_find_device(call)
+               ? call_device(call)
                : -1;
 }
 

@@ -1,6 +1,7 @@
 /* What each trait does to the ledger. */
 #include "state/ledger_calls.h"
 
+#include "state/call_device.h"
 #include "state/contexts.h"
 #include "state/driver_pools.h"
 #include "state/graph_contents.h"
@@ -84,24 +85,6 @@ bool ledger_calls_is_captured(const struct call *call)
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static NOT_INLINED int find_stream_device(const struct call *call)
-{
-    CUcontext context = NULL;
-    PROBE(cuStreamGetCtx, args_stream(call->function, call->args), &context);
-    int device = context_device(context);
-    return device >= 0 ? device : call_device(call);
-}
-
-/* A pool needs no context on its device. A stream does. */
-int ledger_calls_find_device(const struct call *call)
-{
-    if (!function_has_all(call->function, TRAIT_POOL_MEMORY | TRAIT_ALLOCATES))
-        return call_device(call);
-    if (HAS_ARG(call, any, pool))
-        return driver_pools_find_device(ARG(call, any, pool), call_device(call));
-    return contexts_have_been_several ? find_stream_device(call) : call_device(call);
-}
-
 void ledger_calls_add_to_current_pool(const struct call_words *call, int device)
 {
     const CUdeviceptr *address = ARG(call, cuMemAllocAsync, dptr);
@@ -116,7 +99,7 @@ static void note_allocation(const struct call *call)
     uint64_t value = OUTPUT(call, any, result);
     struct allocation allocation = {.key = has_handle(call->function) ? HANDLE_KEY(value) : value,
                                     .size = call_request_size(call),
-                                    .device = ledger_calls_find_device(call),
+                                    .device = call_device(call),
                                     .kind = kind_of(call->function),
                                     .function = call->function};
     if (call->family == FAMILY_cuMemAllocPitch)
@@ -170,7 +153,7 @@ void ledger_calls_note(struct call *call)
         return;
     if (call->family == FAMILY_cuMemAllocAsync && !call->is_answered)
         ledger_calls_add_to_current_pool(&(struct call_words){call->function, call->args},
-                                         ledger_calls_find_device(call));
+                                         call_device(call));
     else if (!function_has(call->function, TRAIT_FREES))
         note_other_call(call);
 }

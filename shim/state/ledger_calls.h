@@ -17,9 +17,6 @@ void ledger_calls_issue(struct call *call);
  */
 bool ledger_calls_is_captured(const struct call *call);
 
-/* As call_device, but stream-ordered memory is on its pool's device, or else its stream's. */
-int ledger_calls_find_device(const struct call *call);
-
 /* After a cuMemAllocAsync that the driver has served. */
 void ledger_calls_add_to_current_pool(const struct call_words *call, int device);
 

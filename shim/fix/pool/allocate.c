@@ -6,6 +6,7 @@
 #include "fix/pool/messages.h"
 #include "fix/pool/release.h"
 #include "fix/retry/retry.h"
+#include "state/call_device.h"
 #include "state/memory_status.h"
 
 struct allocation_call {

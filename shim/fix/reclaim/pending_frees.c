@@ -3,9 +3,10 @@
  * blocking streams wait for each other. */
 #include "fix/reclaim/pending_frees.h"
 
+#include "state/call_device.h"
 #include "state/contexts.h"
 #include "state/graph_contents.h"
-#include "state/ledger_calls.h"
+#include "state/ledger.h"
 #include "state/memory_status.h"
 #include "util/hash.h"
 #include "util/lock.h"
@@ -346,7 +347,7 @@ bool pending_frees_could_help(const struct call *call)
 {
     if (pending_count == 0 || !call_needs_device_memory(call))
         return false;
-    int device = ledger_calls_find_device(call);
+    int device = call_device(call);
     lock_take(LOCK_PENDING_FREES);
     const struct stream *stream = pending;
     while (stream && (stream->device != device || !may_be_awaited(stream)))
@@ -357,7 +358,7 @@ bool pending_frees_could_help(const struct call *call)
 
 void pending_frees_note_vain_wait(const struct call *call)
 {
-    int device = ledger_calls_find_device(call);
+    int device = call_device(call);
     lock_take(LOCK_PENDING_FREES);
     for (struct stream *stream = pending; stream; stream = stream->next)
         stream->was_awaited |= stream->device == device;

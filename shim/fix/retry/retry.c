@@ -8,8 +8,8 @@
 #include "fix/retry/wait_budget.h"
 #include "fix/retry/wait_policy.h"
 #include "fix/spill/spill.h"
+#include "state/call_device.h"
 #include "state/findings.h"
-#include "state/ledger_calls.h"
 #include "util/stderr.h"
 
 #include <stdlib.h>
@@ -96,7 +96,7 @@ static CUresult wait_and_retry(struct retry *retry, CUresult error, bool awaits_
     uint64_t next_progress_ns = FIRST_PROGRESS_NS;
     CUresult result = error;
 
-    int device = ledger_calls_find_device(call);
+    int device = call_device(call);
     uint64_t now_ns = monotonic_ns();
     uint64_t deadline_ns = wait_budget_draw(device, now_ns);
     if (deadline_ns == now_ns)

@@ -5,7 +5,8 @@
 #include "api/results.h"
 #include "fix/retry/wait_budget.h"
 #include "machine/platform.h"
-#include "state/ledger_calls.h"
+#include "state/call_device.h"
+#include "state/ledger.h"
 
 #include <stdatomic.h>
 
@@ -68,7 +69,7 @@ static uint64_t held_by_others(const struct card *card)
 /* cuMemCreate needs no context on its device, and without one only the ledger tells anything. */
 static bool exceeds_what_own_memory_leaves(const struct call *call)
 {
-    int device = ledger_calls_find_device(call);
+    int device = call_device(call);
     size_t total;
     return PROBE(cuDeviceTotalMem_v2, &total, device) == CUDA_SUCCESS &&
            call_request_size(call) >=
@@ -78,7 +79,7 @@ static bool exceeds_what_own_memory_leaves(const struct call *call)
 static bool could_fit(const struct call *call)
 {
     struct card card;
-    int device = ledger_calls_find_device(call);
+    int device = call_device(call);
     if (!is_known_device(device) || !card_read(device, &card))
         return device >= 0 && !has_waited_in_vain[NEED_MEMORY] &&
                !exceeds_what_own_memory_leaves(call);
@@ -112,7 +113,7 @@ void wait_policy_note_failure(const struct call *call)
 {
     enum need need = need_of(call->function);
     struct card card;
-    if (need == NEED_MEMORY && card_read(ledger_calls_find_device(call), &card) &&
+    if (need == NEED_MEMORY && card_read(call_device(call), &card) &&
         is_known_device(card.device)) {
         failed_waits[card.device].others = held_by_others(&card);
         failed_waits[card.device].level =
@@ -127,7 +128,7 @@ void wait_policy_note_success(const struct call *call)
     enum need need = need_of(call->function);
     if (LIKELY(!has_waited_in_vain[need]))
         return;
-    int device = need == NEED_MEMORY ? ledger_calls_find_device(call) : -1;
+    int device = need == NEED_MEMORY ? call_device(call) : -1;
     if (need != NEED_MEMORY)
         has_waited_in_vain[need] = false;
     else if (is_known_device(device) && ledger_held(device) >= failed_waits[device].level)

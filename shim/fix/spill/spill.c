@@ -8,6 +8,7 @@
 #include "fix/spill/repeats.h"
 #include "machine/host_memory.h"
 #include "machine/libcuda_file.h"
+#include "state/call_device.h"
 #include "state/contexts.h"
 #include "state/findings.h"
 #include "state/ledger.h"
