@@ -2,6 +2,7 @@
 #include "state/holders.h"
 
 #include "format/stack.h"
+#include "machine/call_sites.h"
 #include "machine/elf.h"
 #include "state/memory_history.h"
 #include "util/hash_word.h"
@@ -22,8 +23,7 @@ static unsigned library_count;
 static atomic_uint loaded_with_runtime;
 static atomic_uint loaded_at_shortage;
 
-static _Atomic uint64_t callers[CACHED_CALLERS]; /* an address, above a byte with its library */
-static IN_EVERY_PROCESS atomic_bool has_callers;
+static _Atomic uint64_t callers[CACHED_CALLERS]; /* a site's hash, but for a byte of library */
 static struct {
     uint32_t key;
     uint32_t number; /* of the holder, from 1 */
@@ -57,12 +57,6 @@ const struct ring *holders_ring(void)
 }
 
 /* Libraries */
-
-void holders_note_load(void)
-{
-    for (size_t i = 0; has_callers && i < CACHED_CALLERS; i++)
-        callers[i] = 0;
-}
 
 /* Under LOCK_LEDGER. Past the table's end, one has no name. */
 static unsigned number_library(enum framework framework, const char *name)
@@ -98,7 +92,6 @@ unsigned holders_find_frameworks(void)
 static NOT_INLINED unsigned add_caller(const void *caller)
 {
     int saved_errno = errno;
-    has_callers = true;
     struct elf_object object;
     const char *path = !elf_find_holder(caller, &object) ? ""
                        : object.path[0]                  ? object.path
@@ -117,11 +110,12 @@ static NOT_INLINED unsigned add_caller(const void *caller)
 
 static inline unsigned find_caller(const void *caller)
 {
-    _Atomic uint64_t *slot = &callers[hash_mix(0, (uintptr_t)caller) % CACHED_CALLERS];
+    uint64_t hash = call_site_hash(caller);
+    _Atomic uint64_t *slot = &callers[hash % CACHED_CALLERS];
     uint64_t entry = atomic_load_explicit(slot, memory_order_acquire);
-    if (UNLIKELY(entry >> 8 != (uintptr_t)caller))
-        *slot = entry = (uintptr_t)caller << 8 | add_caller(caller);
-    return entry & 0xff;
+    if (UNLIKELY((entry ^ hash) > UINT8_MAX))
+        *slot = entry = hash >> 8 << 8 | add_caller(caller);
+    return entry & UINT8_MAX;
 }
 
 static enum framework framework_of_frame(const struct ring_frame *frame)

@@ -14,9 +14,6 @@ struct charge {
 void holders_start(const struct ring *ring);
 const struct ring *holders_ring(void);
 
-/* Before each dlopen, in any process: a closed library's addresses may now go to another. */
-void holders_note_load(void);
-
 /* With no lock held: until the thread's next call, changes to the ledger are this one's. CALLER
  * is NULL for a call that allocates nothing. */
 void holders_begin(uint64_t ticks, stack_id stack, const void *caller);

@@ -33,7 +33,6 @@ static struct ring_stacks *stacks;
 /* A hash's lowest bits choose its set. */
 static _Alignas(64) _Atomic uint64_t cache[SETS][SET_SIZE];
 
-IN_EVERY_PROCESS _Atomic uint64_t stacks_generation;
 THREAD_LOCAL _Atomic uint64_t stacks_latest_site;
 
 static atomic_bool is_full;
@@ -92,7 +91,7 @@ void stacks_start(const struct ring *ring)
         is_full = has_seen_python = false;
         latest_from_python.stack = 0;
         borrowing_frames = 0;
-        stacks_generation++;
+        call_sites_generation++;
         unwind_reset();
     } else if (ring->stacks) {
         read_paths();
@@ -110,15 +109,10 @@ void stacks_prepare(void)
     if (!stacks || atomic_flag_test_and_set(&has_prepared))
         return;
     python_find();
-    stacks_generation++;
+    call_sites_generation++;
     if (settings.pinpoints && !unwind_load() && !python_is_present())
         stderr_printf(
             "cannot load the unwinder, libgcc_s.so.1: a call's stack is only its caller.");
-}
-
-void stacks_note_load(void)
-{
-    stacks_generation++;
 }
 
 /* The cache */
@@ -266,7 +260,7 @@ static NOT_INLINED stack_id add_call_site(enum frame_kind kind, stack_id stack, 
 /* One frame, on top of OUTER. */
 static stack_id record_call_site(enum frame_kind kind, stack_id outer, const void *caller)
 {
-    uint64_t hash = hash_mix(hash_mix(0, stacks_generation << 24 | (uint64_t)outer << 8 | kind),
+    uint64_t hash = hash_mix(hash_mix(0, call_sites_generation << 24 | (uint64_t)outer << 8 | kind),
                              (uintptr_t)caller);
     size_t sets = outer ? SETS : SETS_FOR_CALL_SITES;
     int cached = find_cached(hash, sets);
@@ -278,7 +272,7 @@ static stack_id record_call_site(enum frame_kind kind, stack_id outer, const voi
 static void record_native_frames(const struct native_frames *frames, void *result)
 {
     stack_id *stack = result;
-    uint64_t hash = hash_mix(0, ~(stacks_generation << 1 | frames->is_cut));
+    uint64_t hash = hash_mix(0, ~(call_sites_generation << 1 | frames->is_cut));
     for (unsigned i = 0; i < frames->count; i++)
         hash = hash_mix(hash, (uintptr_t)frames->addresses[i]);
     int cached = find_cached(hash, SETS);

@@ -6,8 +6,7 @@
 #include "hook/loader/deepbind.h"
 #include "hook/loader/next_dl.h"
 #include "hook/loader/replaced_driver.h"
-#include "state/holders.h"
-#include "trace/stacks.h"
+#include "machine/call_sites.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -70,8 +69,7 @@ static dlopen_function route_by_name(const char *name, int flags, const void *ca
 dlopen_function route_dlopen(const char *name, int flags, const void *caller)
 {
     int saved_errno = errno;
-    stacks_note_load();
-    holders_note_load();
+    call_sites_generation++;
     deepbind_catch_up();
     library_unbind_if_closed();
     dlopen_function route = name ? route_by_name(name, flags, caller) : next_dlopen();
