@@ -191,8 +191,8 @@ static bool has_levelled_off(const struct ring *ring, const struct ring_holder *
          sample < history->samples + history->sample_count && sample->ticks < until; sample++) {
         for (size_t i = 0; i < SAMPLE_HOLDERS && sample->ticks >= holder->since; i++) {
             uint64_t share = sample->holders[i];
-            if (share >> SAMPLE_BYTES_BITS == number &&
-                share - (number << SAMPLE_BYTES_BITS) >= holder->peak_bytes / 20 * 19)
+            if (sample_holder_number(share) == number &&
+                sample_holder_bytes(share) >= holder->peak_bytes / 20 * 19)
                 return true;
         }
     }

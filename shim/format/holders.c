@@ -155,8 +155,8 @@ static void put_samples(struct text *text, const struct ring *ring)
         open_sample(text, time_of(ring, ticks), sample->bytes, sample->peak_bytes);
         for (size_t k = 0; k < SAMPLE_HOLDERS && sample->holders[k]; k++) {
             uint64_t word = sample->holders[k];
-            put_number(text, word >> SAMPLE_BYTES_BITS);
-            put_number(text, word & ((UINT64_C(1) << SAMPLE_BYTES_BITS) - 1));
+            put_number(text, sample_holder_number(word));
+            put_number(text, sample_holder_bytes(word));
         }
         text_put(text, "],");
     }

@@ -46,6 +46,16 @@ struct ring_sample {
     _Atomic uint64_t holders[SAMPLE_HOLDERS];
 };
 
+static inline uint64_t sample_holder_number(uint64_t word)
+{
+    return word >> SAMPLE_BYTES_BITS;
+}
+
+static inline uint64_t sample_holder_bytes(uint64_t word)
+{
+    return word & ((UINT64_C(1) << SAMPLE_BYTES_BITS) - 1);
+}
+
 #define MOST_KEPT_MARKS 64
 
 struct ring_kept_mark {
