@@ -161,6 +161,10 @@ struct ring *ring_file_create(const char *stem, bool wants_file)
     if (!base)
         return NULL;
 
+    /* Most of what follows the chunks stays empty, and a read would bring in its neighbours. */
+    size_t sparse = header.sections[RING_KERNELS].offset;
+    madvise(base + sparse, ring_size - sparse, MADV_RANDOM);
+
     const void *tables[] = {[RING_FUNCTIONS] = own_schema.functions,
                             [RING_PARAMS] = own_schema.params,
                             [RING_ENUMERATORS] = own_schema.enumerators,
