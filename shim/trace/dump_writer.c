@@ -8,6 +8,7 @@
 #include "util/io.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* For ,"recovered":true and numbers that grow. */
@@ -176,6 +177,11 @@ int dump_writer_write(int fd, struct dump_plan new_plan)
         dump_put_holder_frames(&dump);
     int error = put_calls_and_summary(true, false);
     file_size = position();
+    /* The program may run on for days. */
+    if (!plan.is_extendable) {
+        madvise(dump.text.data, dump.text.capacity, MADV_DONTNEED);
+        madvise(walks, ring->chunk_count * sizeof *walks, MADV_DONTNEED);
+    }
     return error;
 }
 
