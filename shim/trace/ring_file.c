@@ -162,7 +162,7 @@ struct ring *ring_file_create(const char *stem, bool wants_file)
         return NULL;
 
     /* Most of what follows the chunks stays empty, and a read would bring in its neighbours. */
-    size_t sparse = header.sections[RING_KERNELS].offset;
+    size_t sparse = header.sections[RING_KERNELS].offset & -(size_t)getpagesize();
     madvise(base + sparse, ring_size - sparse, MADV_RANDOM);
 
     const void *tables[] = {[RING_FUNCTIONS] = own_schema.functions,
