@@ -18,7 +18,8 @@ static bool is_missing(struct feature *feature, const struct call *call)
 {
     if (call->is_answered)
         return false;
-    PROBE(cuDeviceGetAttribute, &feature->is_claimed, feature->attribute, call_device(call));
+    int device = call_device(call);
+    PROBE(cuDeviceGetAttribute, &feature->is_claimed, feature->attribute, device < 0 ? 0 : device);
     return !feature->is_claimed || !function_has(call->function, TRAIT_HAS_CHOICES);
 }
 

@@ -7,7 +7,7 @@
 
 static struct {
     CUmemoryPool handle;
-    int device; /* -1 for the host's memory */
+    int device; /* -1 for the host's memory, or if it has no location */
 } pools[MOST_POOLS];
 static size_t pool_count;
 static atomic_bool has_used_current[MOST_DEVICES];
@@ -55,13 +55,9 @@ static void note_new_current(int device)
     has_set_current[device] = true;
 }
 
-/* An imported pool comes with no location, and serves no allocation here. */
 void driver_pools_note(const struct call *call)
 {
-    CUmemLocation location = args_location(call->function, call->args);
-    if (location.type == CU_MEM_LOCATION_TYPE_INVALID)
-        return;
-    int device = location_device(location);
+    int device = location_device(args_location(call->function, call->args));
     lock_take(LOCK_DRIVER_POOLS);
     if (function_has(call->function, TRAIT_GIVES_POOL))
         add((CUmemoryPool)OUTPUT(call, any, result), device);

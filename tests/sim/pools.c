@@ -251,7 +251,11 @@ CUresult cuDeviceSetMemPool(CUdevice device, CUmemoryPool pool)
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *props)
 {
     ENTER();
-    REQUIRE(pool && props && props->allocType == CU_MEM_ALLOCATION_TYPE_PINNED);
+    REQUIRE(pool && props);
+    /* GPU 1 stands for the host. */
+    if (has_profile("host-pools") && props->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        return create_pool(pool, 1, props->maxSize);
+    REQUIRE(props->allocType == CU_MEM_ALLOCATION_TYPE_PINNED);
     /* With domain 0, which is all that there is, the id is the device's. */
     enum { DEVICE_LOCALITY_DOMAIN = 6 };
     int version;

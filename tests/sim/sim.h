@@ -4,8 +4,8 @@
  * waits for it, or one step for each query. So a missing dependency shows every time.
  *
  * SIM_PROFILE has any of no-pools, two-devices, no-hints, no-numa, no-export, no-peers,
- * lossy-peers, slow-unmap, many-registers, quota, mesa, nvidia-gl, exclusive, and low-addresses,
- * which needs some that AddressSanitizer's gap covers.
+ * lossy-peers, slow-unmap, many-registers, quota, mesa, nvidia-gl, exclusive, host-pools (with
+ * two-devices), and low-addresses, which needs some that AddressSanitizer's gap covers.
  *
  * SIM_CLAIMS_NAME is the GPU's name, and SIM_CLAIMS_VERSION what cuDriverGetVersion says; from
  * 13040 on, each device is a locality domain.

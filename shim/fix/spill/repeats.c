@@ -7,6 +7,7 @@
  * succeed and several may fail, so that request ends only when the thread goes on to work on the
  * device. Either kind is forgotten once the thread has evidently gone on without it. */
 #include "fix/spill/repeats.h"
+
 #include "state/call_device.h"
 
 #define MOST_REFUSALS 4

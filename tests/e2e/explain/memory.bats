@@ -235,6 +235,25 @@ between_failures() {
     reason_is peak "GPU 1 has" "has allocated 70 GiB"
 }
 
+@test "memory from a pool on the host, or a managed one with no location, is not the card's" {
+    local case
+    for case in host_pool managed_pool; do
+        shim SIM_PROFILE=two-devices,host-pools "${MEMORY[@]}" $case
+        exited 0
+        traced 'summary["peak_bytes"] == 2 << 20'
+    done
+}
+
+@test "a host pool's failures are not blamed on the card, nor spilled (injected)" {
+    local inject
+    for inject in cuMem{PoolCreate:error=801,AllocFromPoolAsync:error={801,2}}; do
+        shim SIM_PROFILE=two-devices,host-pools CUDAFIX_FIXES=-pool \
+            CUDAFIX_SPILL=1G CUDAFIX_INJECT="$inject" "${MEMORY[@]}" host_pool
+        traced "summary['functions']['${inject%%:*}']['errors'] == 1" \
+            'not {"no-pools", "device-memory", "spill"} & set(findings)'
+    done
+}
+
 @test "the default pool's idle memory still counts once another pool is the current one" {
     shim CUDAFIX_FIXES=-pool-reclaim "${MEMORY[@]}" replaced_pool
     reason_is fragmented "keep 60 GiB more"

@@ -13,7 +13,8 @@ from ctypes import CDLL, byref, c_size_t, c_uint32, c_uint64, c_void_p, cast
 from pathlib import Path
 
 MIB, GIB = 1 << 20, 1 << 30
-DEVICE, HOST_NUMA = 1, 3
+NO_LOCATION, DEVICE, HOST_NUMA = 0, 1, 3
+PINNED, MANAGED = 1, 2
 cuda = CDLL("libcuda.so.1")
 
 
@@ -230,8 +231,8 @@ def from_pool(size, pool):
     must(cuda.cuMemAllocFromPoolAsync(byref(c_uint64()), c_size_t(size), pool, new_stream()))
 
 
-def new_pool(location_type):
-    props = (c_uint32 * 22)(1, 0, location_type)
+def new_pool(location_type, allocation_type=PINNED):
+    props = (c_uint32 * 22)(allocation_type, 0, location_type)
     must(cuda.cuMemPoolCreate(byref(pool := c_uint64()), props))
     return pool
 
@@ -246,6 +247,11 @@ def pool_without_context(last):
 def host_pool():
     plain(2 * MIB)
     from_pool(64 * MIB, new_pool(HOST_NUMA))
+
+
+def managed_pool():
+    plain(2 * MIB)
+    from_pool(64 * MIB, new_pool(NO_LOCATION, MANAGED))
 
 
 def replaced_pool():
