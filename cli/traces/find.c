@@ -192,7 +192,7 @@ void traces_find_run(UT_array *paths, const char *folder, const char *run, time_
     list_folder(&all, folder, DEPTH_TRACE_FOLDER);
     ARRAY_FOREACH (char *, path, &all) {
         const char *start = strrchr(*path, '-');
-        /* Either clock may be off: a file server's, or the program's under libfaketime. */
+        /* Either clock may be off: a file server's, or that of the program's host. */
         struct stat status;
         bool is_recent = (start && strcmp(start, earliest) >= 0) ||
                          (stat(*path, &status) == 0 && status.st_mtime + 1 >= since);

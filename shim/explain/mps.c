@@ -1,9 +1,9 @@
 /* mps: which fault the Multi-Process Service has. */
 #include "explain/cause.h"
+#include "util/io.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_PIPE_FOLDER "/tmp/nvidia-mps"
@@ -17,13 +17,13 @@ static void describe_pipe(struct finding_builder *builder)
     snprintf(path, sizeof path, "%s/control", chosen && *chosen ? chosen : DEFAULT_PIPE_FOLDER);
     text_put_without_home(&shown, path);
     struct stat status;
-    bool exists = stat(path, &status) == 0;
+    bool exists = io_stat(AT_FDCWD, path, &status, 0) == 0;
     finding_add_cause(builder, " The daemon's pipe, %s, ", text_string(&shown));
     if (!exists)
         finding_add_cause(builder, "is missing.");
-    else if (status.st_uid != geteuid() && status.st_uid != 0)
+    else if (status.st_uid != io_geteuid() && status.st_uid != 0)
         finding_add_cause(builder, "belongs to user %u, and this process to user %u.",
-                          status.st_uid, geteuid());
+                          status.st_uid, io_geteuid());
     else
         finding_add_cause(builder, "is there, so the daemon may have died or failed to start its "
                                    "server.");

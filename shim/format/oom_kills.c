@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define LABEL "\noom_kill "
@@ -15,7 +14,7 @@ static bool read_count(const char *file, uint64_t *inode, uint64_t *count)
 {
     char text[256] = "\n";
     struct stat status;
-    if (stat(file, &status) != 0)
+    if (io_stat(AT_FDCWD, file, &status, 0) != 0)
         return false;
     io_read_start(file, text + 1, sizeof text - 1);
     const char *line = strstr(text, LABEL);

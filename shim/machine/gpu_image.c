@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define CUDA_MACHINE 190
@@ -186,7 +185,7 @@ void gpu_image_read_file(struct gpu_image *image, const char *path)
     if (fd < 0)
         return;
     struct stat status;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
+    if (io_fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         read_image(image, (struct source){fd, (uint64_t)status.st_size}, 0);
     close(fd);
 }

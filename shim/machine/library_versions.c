@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define PACKAGES "-packages/"
@@ -106,7 +105,7 @@ static void add(struct search *search, const struct row *row, const char *path,
     if (search->count == MOST_FOUND)
         return;
     struct stat status;
-    if (!is_package(row) && stat(path, &status) == 0)
+    if (!is_package(row) && io_stat(AT_FDCWD, path, &status, 0) == 0)
         new.library.bytes = (uint64_t)status.st_size;
     if (is_package(row) || skip_prefix(in_packages, "nvidia/"))
         new.packages = strndup(path, (size_t)(in_packages - path));

@@ -13,7 +13,6 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,14 +64,14 @@ static bool read_entries(struct listing *listing, size_t most)
 static uint64_t find_files(struct listing *listing, const char *own_stem)
 {
     uint64_t total = 0;
-    uid_t user = geteuid();
+    uid_t user = io_geteuid();
     for (size_t at = 0; at < listing->length;) {
         const struct dirent64 *entry = (const void *)(listing->entries + at);
         const char *name = entry->d_name;
         at += entry->d_reclen;
         struct stat status;
         if (!trace_name_is_ours(name) || strncmp(name, own_stem, strlen(own_stem)) == 0 ||
-            fstatat(listing->fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+            io_stat(listing->fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(status.st_mode) || status.st_uid != user)
             continue;
         struct file *file = &listing->files[listing->count++];

@@ -17,7 +17,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Bounds what a flood of calls during an exit adds to the file, and to the time: each extension
@@ -112,7 +111,7 @@ static int replace_file(struct dump_plan plan)
     if (fd < 0)
         return errno;
     struct stat status;
-    int error = fstat(fd, &status) != 0 ? errno : dump_writer_write(fd, plan);
+    int error = io_fstat(fd, &status) != 0 ? errno : dump_writer_write(fd, plan);
     if (close(fd) != 0 && !error)
         error = errno;
     if (!error && rename(partial, trace.path) != 0)
@@ -168,7 +167,7 @@ static bool extend_trace(int (*extend)(int fd))
     if (fd < 0)
         return false;
     struct stat status;
-    bool is_extended = fstat(fd, &status) == 0 && status.st_ino == trace.inode &&
+    bool is_extended = io_fstat(fd, &status) == 0 && status.st_ino == trace.inode &&
                        (uint64_t)status.st_size == dump_writer_size() && extend(fd) == 0;
     return close(fd) == 0 && is_extended;
 }

@@ -13,11 +13,11 @@
 const char *folder_check_owner(const char *folder)
 {
     struct stat status;
-    if (lstat(folder, &status) != 0)
+    if (io_stat(AT_FDCWD, folder, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return io_describe_error(errno);
     if (S_ISLNK(status.st_mode))
         return "it is a symbolic link";
-    return status.st_uid == geteuid() ? NULL : "it belongs to another user";
+    return status.st_uid == io_geteuid() ? NULL : "it belongs to another user";
 }
 
 const char *folder_prepare(const char *folder, bool is_default)

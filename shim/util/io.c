@@ -2,7 +2,6 @@
 #include "util/io.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -69,6 +68,21 @@ int io_open(const char *path, int flags)
     return moved;
 }
 
+int io_stat(int folder, const char *path, struct stat *status, int flags)
+{
+    return (int)syscall(SYS_newfstatat, folder, path, status, flags);
+}
+
+int io_fstat(int fd, struct stat *status)
+{
+    return (int)syscall(SYS_fstat, fd, status);
+}
+
+uid_t io_geteuid(void)
+{
+    return (uid_t)syscall(SYS_geteuid);
+}
+
 size_t io_read_start(const char *path, char *buffer, size_t size)
 {
     int fd = io_open(path, O_RDONLY | O_NONBLOCK);
@@ -81,7 +95,7 @@ size_t io_read_start(const char *path, char *buffer, size_t size)
     return (size_t)length;
 }
 
-/* The kernel counts the time down, so no clock is read: under libfaketime it may stand still. */
+/* The kernel counts the time down in REST. */
 bool io_sleep(uint64_t duration_ns, const sigset_t *mask)
 {
     int saved_errno = errno;

@@ -4,8 +4,9 @@
 
 #include "util/base.h"
 
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 /* Writes all of BYTES, without SIGPIPE, SIGXFSZ or SIGTTOU. Returns 0 or an errno. */
 int io_write(int fd, const void *bytes, size_t count);
@@ -17,6 +18,12 @@ void *io_map_memory(size_t size);
 /* Opens with O_CLOEXEC, above descriptor 2 even if the program has closed those. Returns the
  * descriptor, or -1 with errno set. */
 int io_open(const char *path, int flags);
+
+/* fstatat, fstat and geteuid, as the kernel answers them. Another preload's may be gone by the end
+ * of an exit, as libfaketime's are, or may give another owner, as fakeroot's do. */
+int io_stat(int folder, const char *path, struct stat *status, int flags);
+int io_fstat(int fd, struct stat *status);
+uid_t io_geteuid(void);
 
 /* Reads the start of a file as a string. Returns its length; on failure it is empty. */
 size_t io_read_start(const char *path, char *buffer, size_t size);

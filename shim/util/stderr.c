@@ -9,7 +9,6 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,7 +18,7 @@ static bool is_quiet;
 
 void stderr_note_original(void)
 {
-    was_open = fstat(STDERR_FILENO, &original) == 0;
+    was_open = io_fstat(STDERR_FILENO, &original) == 0;
 }
 
 void stderr_set_quiet(bool quiet)
@@ -33,7 +32,7 @@ void stderr_set_quiet(bool quiet)
 static bool is_safe_to_write(void)
 {
     struct stat now;
-    if (!was_open || fstat(STDERR_FILENO, &now) != 0)
+    if (!was_open || io_fstat(STDERR_FILENO, &now) != 0)
         return false;
     if (now.st_dev == original.st_dev && now.st_ino == original.st_ino)
         return true;

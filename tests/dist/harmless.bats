@@ -65,16 +65,20 @@ unchanged() {
     ((${#lines[@]} > 400))
 }
 
-@test "before and after jemalloc and libfaketime, whose clock stands still" {
-    export FAKETIME='2020-01-01 00:00:00' CUDAFIX_WAIT=100ms
+@test "before and after jemalloc and libfaketime, whose clock stands still or moves at each reading" {
+    export CUDAFIX_WAIT=100ms
     for other in "$LIBRARIES"/{libjemalloc.so.2,faketime/libfaketime.so.1}; do
         for order in "$SHIM $other" "$other $SHIM"; do
+            export FAKETIME='2020-01-01 00:00:00'
             shim LD_PRELOAD="$order" CUDAFIX_INJECT=cuMemAllocAsync:error=801,cuIpcGetMemHandle:error=2 \
                 timeout 60 "$STEPS" init gl kernels async=1M compute export threads-at-once=4
+            exited 0
             printed "gl 0 kernels 0 async 0 compute 0 export 0"
             found gl-context pool ipc
+            FAKETIME="@$FAKETIME i1"
             for way in handle proc-v2; do
                 shim LD_PRELOAD="$order" "$PROGRAMS/lookups" "$way"
+                exited 0
                 traced 'len(named("cuDriverGetVersion")) == 1'
             done
         done

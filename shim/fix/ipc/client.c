@@ -42,7 +42,7 @@ static struct vmm_failure send_request(int socket, const struct request *request
         return errno == EAGAIN         ? VMM_FAILURE(VMM_NO_ANSWER)
                : errno != ECONNREFUSED ? system_failure(VMM_OPEN_STEP, "connect", errno)
                                        : VMM_FAILURE(VMM_OWNER_GONE);
-    if (socket_user(socket) != geteuid())
+    if (socket_user(socket) != io_geteuid())
         return VMM_FAILURE(VMM_OTHER_USER);
     bool is_sent = send(socket, request, sizeof *request, MSG_NOSIGNAL) == sizeof *request;
     return VMM_FAILURE(is_sent ? VMM_OK : VMM_NO_ANSWER);

@@ -2,9 +2,8 @@
  * close_range, and get the same number for a file of its own, which must be left alone. */
 #pragma once
 
-#include "util/base.h"
+#include "util/io.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Zeros are none. */
@@ -18,7 +17,7 @@ struct kept_descriptor {
 static inline struct kept_descriptor descriptor_keep(int fd)
 {
     struct stat status;
-    return fd >= 0 && fstat(fd, &status) == 0
+    return fd >= 0 && io_fstat(fd, &status) == 0
                ? (struct kept_descriptor){fd, status.st_dev, status.st_ino}
                : (struct kept_descriptor){0};
 }
@@ -27,7 +26,7 @@ static inline struct kept_descriptor descriptor_keep(int fd)
 static inline int descriptor_find(struct kept_descriptor kept)
 {
     struct stat status;
-    return kept.fd > 0 && fstat(kept.fd, &status) == 0 && status.st_dev == kept.device &&
+    return kept.fd > 0 && io_fstat(kept.fd, &status) == 0 && status.st_dev == kept.device &&
                    status.st_ino == kept.inode
                ? kept.fd
                : -1;

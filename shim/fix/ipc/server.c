@@ -72,7 +72,7 @@ static bool accept_peer(void)
             hang_up(1);
         return has_left;
     }
-    if (socket_user(socket) != geteuid()) {
+    if (socket_user(socket) != io_geteuid()) {
         close(socket);
         return true;
     }

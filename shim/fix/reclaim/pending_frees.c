@@ -259,10 +259,9 @@ static bool completes_soon(CUevent event)
 {
     uint64_t deadline_ns = monotonic_ns() + MILLISECOND;
     CUresult result;
-    /* The count is for a clock that stands still. */
-    for (int polls = 0; (result = PROBE(cuEventQuery, event)) == CUDA_ERROR_NOT_READY; polls++)
-        if (polls > 10000 || monotonic_ns() > deadline_ns)
-            break;
+    do
+        result = PROBE(cuEventQuery, event);
+    while (result == CUDA_ERROR_NOT_READY && monotonic_ns() <= deadline_ns);
     return result == CUDA_SUCCESS;
 }
 

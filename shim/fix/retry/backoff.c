@@ -27,15 +27,13 @@ void backoff_begin(struct backoff *backoff, uint64_t deadline_ns)
 
 bool backoff_sleep(struct backoff *backoff)
 {
-    /* Under libfaketime the clock may stand still, and the wait must end all the same. */
-    uint64_t now = greatest(monotonic_ns(), backoff->slept_until_ns);
+    uint64_t now = monotonic_ns();
     if (now >= backoff->deadline_ns)
         return false;
     /* From half a step to a whole one, so that ranks that failed together do not retry together. */
     uint64_t noise = (now ^ (uint64_t)getpid()) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     uint64_t length = backoff->step_ns - noise % (backoff->step_ns / 2);
     length = least(length, backoff->deadline_ns - now);
-    backoff->slept_until_ns = now + length;
     backoff->step_ns = least(backoff->step_ns * 2, LONGEST_STEP_NS);
 
     if (!backoff->heeds_interrupt)

@@ -9,7 +9,6 @@
 struct backoff {
     uint64_t deadline_ns;
     uint64_t step_ns;
-    uint64_t slept_until_ns;
     bool heeds_interrupt;
     bool is_interrupted;
     sigset_t program_mask;

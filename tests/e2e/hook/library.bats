@@ -15,3 +15,9 @@ load ../../support/helpers
     readelf -d "$SHIM" | grep NEEDED >needed
     run ! grep -vE 'lib(c|dl|pthread)\.so|ld-linux' needed
 }
+
+@test "no other preload can answer its calls for the time or a file's status" {
+    nm -D --undefined-only "$SHIM" >imported
+    grep -qw syscall imported
+    run ! grep -wE 'clock_gettime|(__)?[fl]?x?stat(at)?(64)?' imported
+}
