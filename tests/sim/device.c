@@ -30,11 +30,16 @@ void sim_leave(const CUresult *unused)
     pthread_mutex_unlock(&lock);
 }
 
-void sim_pause(void)
+void sim_sleep(unsigned microseconds)
 {
     pthread_mutex_unlock(&lock);
-    usleep(200);
+    usleep(microseconds);
     pthread_mutex_lock(&lock);
+}
+
+void sim_pause(void)
+{
+    sim_sleep(200);
 }
 
 bool has_profile(const char *name)

@@ -131,7 +131,9 @@ struct stream {
 /* device.c */
 CUresult sim_enter(void);
 void sim_leave(const CUresult *unused);
-void sim_pause(void); /* lets other threads in */
+/* These let other threads in. */
+void sim_sleep(unsigned microseconds);
+void sim_pause(void);
 bool has_profile(const char *name);
 CUresult check_device(int device);
 bool reserve_addresses(uint64_t size);

@@ -120,11 +120,12 @@ static bool step(struct stream *stream)
     return true;
 }
 
+/* A long wait polls less often, or a job of many ranks would take all the processors. */
 static void run_to(struct stream *stream, uint64_t position)
 {
-    while (stream && stream->done < position)
+    for (unsigned pauses = 0; stream && stream->done < position;)
         if (!step(stream))
-            sim_pause();
+            sim_sleep(pauses++ < 100 ? 200 : 4000);
 }
 
 /* Markers cost no time on a real device, so a query gets past them and one piece of real work. */
