@@ -79,7 +79,8 @@ reported() {
     in_background ./bobs_secret start alloc=40G touch=ready await=x
     shim LD_LIBRARY_PATH="$PWD/scratch/alice/lib" DISPLAY=desk.example:10 SLURM_JOB_ID=carol-7 CUDAFIX_WAIT=0 \
         "$STEPS" start "mark=carol on $(uname -n)" alloc=50G exit=1
-    local private=(-w -e alice -e bobs_secret -e carol -e desk -e "$(uname -n)" -e "${background[0]}")
+    # The number alone may be a duration, or a size.
+    local private=(-P "\b(alice|bobs_secret|carol|desk|\Q$(uname -n)\E|(?i:pids?|process)\W+\K${background[0]})\b")
     [[ $(grep -o "${private[@]}" traces/* | sort -u | wc -l) == 6 ]] || fail "$(grep -o "${private[@]}" traces/*)"
     USER=carol "$CUDAFIX" report --format markdown --bundle bundle.jsonl >report.md
     run ! grep "${private[@]}" report.md bundle.jsonl

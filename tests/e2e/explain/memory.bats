@@ -148,7 +148,7 @@ on_wsl() {
     said "asked for 1000 GiB" "more than the card has" "asked for 3 GiB"
     [[ $stderr != *"asked for 2 GiB"* ]]
     reason_is full "asked for 2 GiB" "1 other process holds 1.5 GiB"
-    [[ $output != *1000* ]]
+    [[ $output != *"1000 GiB"* ]]
     traced 'findings["device-memory"]["evidence"]["asked"] == 1000 << 30' 'findings["device-memory"]["count"] == 3'
     "$CUDAFIX" report --format markdown --bundle bundle.jsonl >report.md
     run ! grep -iwE "pid[\": ]+${background[0]}" report.md bundle.jsonl

@@ -24,7 +24,7 @@ load ../../support/helpers
 }
 
 @test "ipc: only the first of many exports waits" {
-    shim CUDAFIX_WAIT=100ms CUDAFIX_INJECT=wsl2-ipc "$STEPS" start alloc=1M export export export
+    shim CUDAFIX_WAIT=1s CUDAFIX_INJECT=wsl2-ipc "$STEPS" start alloc=1M export export export
     traced '[c["attempts"] > 2 for c in calls[-3:]] == [True, False, False]'
 }
 

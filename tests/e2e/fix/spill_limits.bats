@@ -138,7 +138,7 @@ refused() {
 }
 
 @test "waiting for a neighbour comes first" {
-    in_background "$STEPS" start alloc=70G touch=ready await=go sleep-ms=300
+    in_background "$STEPS" start alloc=70G touch=ready await=go sleep-ms=1000
     shim CUDAFIX_WAIT=1m "$STEPS" start touch=go async=12G
     found wait
 }

@@ -7,7 +7,7 @@ never_waited() {
 }
 
 @test "a program that starts while another is about to release the card" {
-    in_background "$STEPS" start fill-card=16M touch=ready await=go sleep-ms=300
+    in_background "$STEPS" start fill-card=16M touch=ready await=go sleep-ms=1000
     bare "$STEPS" init retain
     printed "retain 2"
     shim CUDAFIX_WAIT=1m "$STEPS" init touch=go retain kernels alloc=70G compute
@@ -19,7 +19,7 @@ never_waited() {
 @test "an allocation of nearly the whole card waits for a neighbour to leave, on either allocator" {
     for way in "nothing alloc" "nothing async" "no-pools async"; do
         rm -f go
-        in_background "$STEPS" start alloc=40G touch=ready await=go sleep-ms=500
+        in_background "$STEPS" start alloc=40G touch=ready await=go sleep-ms=1000
         shim SIM_PROFILE="${way% *}" CUDAFIX_WAIT=1m "$STEPS" start pool touch=go "${way#* }=79G"
         printed "${way#* } 0"
         traced 'findings["wait"]["outcome"] == "repaired"'

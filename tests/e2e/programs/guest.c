@@ -81,9 +81,10 @@ static off_t measure_file(const char *ending)
     return status.st_size;
 }
 
+/* Or the hang after it, if this thread has slept through the dump. */
 static void await_dump(void)
 {
-    while (measure_file(".part") == 0)
+    while (measure_file(".part") == 0 && stage == 0)
         usleep(200);
 }
 

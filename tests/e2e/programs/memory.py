@@ -123,7 +123,7 @@ def peak_from_nothing():
 def peak():
     allocate = pytorch()
     must(allocate(20 * GIB))
-    time.sleep(0.7)
+    time.sleep(2)
     while True:
         must(allocate(2 * GIB))
 

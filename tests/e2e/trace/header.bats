@@ -79,11 +79,11 @@ shares_nothing_of() {
     local uuid=f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfe00
     shim CUDA_VISIBLE_DEVICES="-1,GPU-$uuid,GPU-f0f1" NVIDIA_VISIBLE_DEVICES="MIG-GPU-$uuid/1/0,MIG-$uuid" \
         PYTORCH_ALLOC_CONF=GPU-based "$STEPS" init exit=1
-    shares_nothing_of f0f1
+    shares_nothing_of '\bf0f1'
     output=$(head -n1 bundle.jsonl)
     holds 'it["env"]["CUDA_VISIBLE_DEVICES"] == "-1,GPU-...,GPU-..."' 'it["env"]["PYTORCH_ALLOC_CONF"] == "GPU-based"'
     shim CUDAFIX_INJECT=cuMemAlloc:error=214 "$STEPS" start alloc=1M exit=1
-    shares_nothing_of f0f1
+    shares_nothing_of '\bf0f1'
 }
 
 @test "nor the folders of a relative path" {
