@@ -22,7 +22,7 @@ teardown() {
 }
 
 # bare|shim [VARIABLE=VALUE...] COMMAND...: sets status, output and stderr. The shim's run starts
-# with no traces.
+# with no traces. On the simulated driver, it fails the test with a segmentation fault.
 bare() {
     run --separate-stderr env "$@"
 }
@@ -30,6 +30,7 @@ bare() {
 shim() {
     rm -rf "$BATS_TEST_TMPDIR/traces"
     bare LD_PRELOAD="$SHIM" "$@"
+    [[ $DRIVER != simulated || $status != 139 ]] || fail "crashed"
 }
 
 # guest CASE [ARGUMENT]: under the shim, where a hang is status 137.

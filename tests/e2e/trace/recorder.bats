@@ -5,7 +5,8 @@ load ../../support/helpers
 @test "a segfault, an abort and an exec each leave every call in the ring" {
     export ASAN_OPTIONS=handle_segv=0
     for ending in raise=11:died raise=6:died exec=true:exec; do
-        shim "$STEPS" start alloc=4321 "${ending%:*}"
+        rm -rf traces
+        bare LD_PRELOAD="$SHIM" "$STEPS" start alloc=4321 "${ending%:*}"
         run "$CUDAFIX" show
         printed "bytesize=4321) = CUDA_SUCCESS" "0 dropped; ${ending#*:}"
     done
