@@ -26,13 +26,12 @@
 #define LONGEST_SILENCE_MS 1000
 #define PAUSE_NS (10 * MILLISECOND)
 #define START_PAUSE_NS (MILLISECOND / 10)
-#define MOST_START_PAUSES 5000
+#define LONGEST_START_NS (500 * MILLISECOND)
 
 static struct owner_name own_name; /* its pid is 0 until the socket listens */
 static uint16_t own_network;
-static atomic_bool has_thread;
 static atomic_bool has_started;
-static atomic_uint start_pauses;
+static _Atomic uint64_t start_deadline_ns; /* 0 while there is no thread */
 
 /* The listening socket, and then the peers that have not spoken yet, oldest first. */
 static struct kept_descriptor sockets[1 + MOST_WAITING];
@@ -154,13 +153,16 @@ static struct vmm_failure open_socket(void)
     return VMM_FAILURE(VMM_OK);
 }
 
-/* With no lock held, since making a thread takes one of the loader's. All exports together wait
- * only so long, because the thread may need that lock too, which a caller inside dlopen holds. */
+/* With no lock held, since making a thread takes one of the loader's. The wait has a limit
+ * because the thread may need that lock too, which a caller inside dlopen holds. */
 static struct vmm_failure start_thread(void)
 {
     while (!has_started) {
-        if (atomic_exchange(&has_thread, true)) {
-            if (start_pauses++ >= MOST_START_PAUSES)
+        uint64_t now_ns = monotonic_ns();
+        uint64_t deadline_ns = 0;
+        if (!atomic_compare_exchange_strong(&start_deadline_ns, &deadline_ns,
+                                            now_ns + LONGEST_START_NS)) {
+            if (now_ns >= deadline_ns)
                 break;
             io_sleep(START_PAUSE_NS, NULL);
             continue;
@@ -168,7 +170,7 @@ static struct vmm_failure start_thread(void)
         pthread_t thread;
         int error = pthread_create(&thread, NULL, serve, NULL);
         if (error) {
-            has_thread = false;
+            start_deadline_ns = 0;
             return system_failure(VMM_EXPORT_STEP, "pthread_create", error);
         }
         pthread_detach(thread);
@@ -212,7 +214,7 @@ void server_reset_in_child(void)
         hang_up(waiting_count);
     descriptor_close(&sockets[0]);
     own_name = (struct owner_name){0};
-    has_thread = has_started = false;
-    start_pauses = 0;
+    has_started = false;
+    start_deadline_ns = 0;
     lock_file_reset_in_child();
 }
