@@ -1,10 +1,11 @@
 /* The table of settings and their parsers. */
 #include "config/settings.h"
 
+#include "util/io.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FOLDER_SIZE sizeof settings.folder
 
@@ -252,7 +253,7 @@ void settings_default_folder(char *folder)
 {
     const char *base = getenv("TMPDIR");
     char leaf[32];
-    snprintf(leaf, sizeof leaf, "/cudafix-%u", (unsigned)geteuid());
+    snprintf(leaf, sizeof leaf, "/cudafix-%u", (unsigned)io_geteuid());
     if (!base || !*base || !make_absolute((struct span){base, strlen(base)}, folder) ||
         strlen(folder) + strlen(leaf) >= FOLDER_SIZE)
         memcpy(folder, "/tmp", sizeof "/tmp");

@@ -55,7 +55,7 @@ static enum phase start(void)
 {
     struct ring *ring;
     load();
-    owner = getpid();
+    owner = (pid_t)syscall(SYS_getpid);
     exit_start();
     run_on_spare_stack(open_ring, &ring);
     if (!ring || !writer_start(ring)) {

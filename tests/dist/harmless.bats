@@ -65,6 +65,12 @@ unchanged() {
     ((${#lines[@]} > 400))
 }
 
+@test "run finds the trace under libfaketime" {
+    bare NO_FAKE_STAT=1 FAKETIME=+20y LD_PRELOAD="$LIBRARIES/faketime/libfaketime.so.1" \
+        "$CUDAFIX" run "$STEPS" start exit=1
+    said "exited with status 1" "(pid "
+}
+
 @test "before and after jemalloc and libfaketime, whose clock stands still or moves at each reading" {
     export CUDAFIX_WAIT=100ms
     for other in "$LIBRARIES"/{libjemalloc.so.2,faketime/libfaketime.so.1}; do
