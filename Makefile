@@ -82,7 +82,7 @@ $(SHIM_OBJECTS) $(COMMON_OBJECTS): OWN_FLAGS := -fvisibility=hidden -ffunction-s
 
 # A sanitizer calls dlsym before it can run instrumented code or its own string functions.
 EARLY_OBJECTS := $(call objects,$(addprefix shim/,hook/loader/next_dl hook/loader/dlsym \
-	hook/loader/deepbind hook/sanitizer machine/elf util/fork_guard util/lock))
+	hook/loader/deepbind hook/sanitizer machine/elf machine/libc util/fork_guard util/lock))
 $(EARLY_OBJECTS): OWN_FLAGS += -fno-sanitize=all -fno-builtin
 
 $(BUILD)/obj/%.o: %.c Makefile $(DEPS)/build.done | $(GENERATED)

@@ -24,7 +24,8 @@ LIBCUDA_PROGRAMS := $(T)/stub/libcuda.so.1 $(T)/other/libcuda.so.1 $(T)/layer/li
 HOOK_PROGRAMS := $(T)/sim-418/libcuda.so.1 $(T)/forwarder/libcuda.so.1 \
 	$(T)/sim/libnvidia-ml.so.1 \
 	$(PROGRAMS)/lookups $(LIBCUDA_PROGRAMS) \
-	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so lookup_hook.so early.so remote_folder.so denied_file.so)
+	$(addprefix $(PLUGINS)/,linked.so linked-relro.so quota.so lookup_hook.so early.so lazy_wrapper.so \
+		remote_folder.so denied_file.so)
 STACK_PROGRAMS := $(PROGRAMS)/callers $(addprefix $(PLUGINS)/,synchronizing.so launching.so false_python.so)
 FOR_SIMULATED_DRIVER := $(STACK_PROGRAMS) $(PLUGINS)/allocating.so $(PROGRAMS)/leak $(PLUGINS)/changing_repairs.so \
 	$(PLUGINS)/slow_threads.so $(PLUGINS)/refused_thread.so \

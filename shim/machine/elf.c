@@ -161,6 +161,18 @@ void *elf_find_next(const char *name, bool past_libc)
     return NULL;
 }
 
+void *elf_find_in_libc(const char *name)
+{
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        struct elf_object object = elf_object_of(map);
+        bool is_libc = elf_is_named(&object, "libc.so.6") || elf_is_named(&object, "libdl.so.2");
+        void *found = is_libc ? elf_find_function(&object, name) : NULL;
+        if (found)
+            return found;
+    }
+    return elf_find_next(name, true); /* a bundler may have renamed them */
+}
+
 bool elf_holds(const struct elf_object *object, const void *address)
 {
     for (size_t i = 0; i < object->segment_count; i++) {

@@ -31,7 +31,8 @@ bool elf_visit_first(bool (*visit)(const struct elf_object *object, void *data),
  * sanitizer is still setting up its interceptors. */
 void *elf_find_next(const char *name, bool past_libc);
 
-/* Likewise calls nothing. */
+/* These likewise call nothing. The first gives libc's or libdl's own, past every preload. */
+void *elf_find_in_libc(const char *name);
 bool names_are_equal(const char *a, const char *b);
 
 /* The object that ADDRESS lies in, which the caller knows to stay loaded. Takes no lock on glibc

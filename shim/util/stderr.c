@@ -16,9 +16,12 @@ static IN_EVERY_PROCESS bool was_open;
 static IN_EVERY_PROCESS struct stat original;
 static bool is_quiet;
 
+/* In every process, so by the system call that libc would choose: a sandbox may allow no other. */
 void stderr_note_original(void)
 {
-    was_open = io_fstat(STDERR_FILENO, &original) == 0;
+    int saved_errno = errno;
+    was_open = fstat(STDERR_FILENO, &original) == 0;
+    errno = saved_errno;
 }
 
 void stderr_set_quiet(bool quiet)

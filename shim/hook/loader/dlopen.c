@@ -7,6 +7,7 @@
 #include "hook/loader/next_dl.h"
 #include "hook/loader/replaced_driver.h"
 #include "machine/call_sites.h"
+#include "util/lock.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -70,6 +71,9 @@ dlopen_function route_dlopen(const char *name, int flags, const void *caller)
 {
     int saved_errno = errno;
     call_sites_generation++;
+    /* Another preload, which the shim has called, is binding its functions. */
+    if (locks_held)
+        return next_dlopen();
     deepbind_catch_up();
     library_unbind_if_closed();
     dlopen_function route = name ? route_by_name(name, flags, caller) : next_dlopen();

@@ -10,6 +10,8 @@ static void *find_once(_Atomic(void *) *cache, const char *name)
 {
     if (!*cache)
         *cache = elf_find_next(name, true);
+    if (!*cache) /* the shim was loaded after libc */
+        *cache = elf_find_in_libc(name);
     return *cache;
 }
 

@@ -16,8 +16,8 @@ load ../../support/helpers
     run ! grep -vE 'lib(c|dl|pthread)\.so|ld-linux' needed
 }
 
-@test "no other preload can answer its calls for the time or a file's status" {
+@test "no other preload can answer its system calls, or those for the time or a path's status" {
     nm -D --undefined-only "$SHIM" >imported
-    grep -qw syscall imported
-    run ! grep -wE 'clock_gettime|(__)?[fl]?x?stat(at)?(64)?' imported
+    grep -qw mmap imported
+    run ! grep -wE 'syscall|clock_gettime|(__)?(l?x?stat|fx?statat)(64)?' imported
 }

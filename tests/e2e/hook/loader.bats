@@ -88,3 +88,23 @@ C
     exited 0
     printed "1 + 2 = 3" "and read back 42" "the kernel wrote 1255"
 }
+
+@test "before and after a preload that calls dlopen from close, a fork handler and under its lock" {
+    for order in "$SHIM $PLUGINS/lazy_wrapper.so" "$PLUGINS/lazy_wrapper.so $SHIM"; do
+        for setting in AT_START=1 LATER=1; do
+            bare timeout -s KILL 60 env LD_PRELOAD="$order" $setting "$STEPS" start alloc=1M fork
+            exited 0
+            printed "alloc 0"
+        done
+    done
+}
+
+@test "a shim that is loaded after libc still explains" {
+    shim LD_PRELOAD="libc.so.6 $SHIM" "$STEPS" start alloc=1000G
+    exited 0
+    said "more than the card has"
+}
+
+@test "main starts with errno 0, also when stderr is closed" {
+    LD_PRELOAD=$SHIM "$PROGRAMS/guest" returns_errno 2>&-
+}

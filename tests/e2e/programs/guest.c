@@ -210,6 +210,11 @@ static int sandboxed(void)
     return 0;
 }
 
+static int returns_errno(void)
+{
+    return errno;
+}
+
 static int library_exits(void)
 {
     void *library = dlopen(argument, RTLD_LAZY | RTLD_DEEPBIND);
@@ -549,6 +554,7 @@ int main(int argc, char **argv)
     CASE(main_exits_first);
     CASE(watchdog_ends_hung_handler);
     CASE(sandboxed);
+    CASE(returns_errno);
     CASE(library_exits);
     CASE(watchdog_ends_hung_exit);
     CASE(trace_comes_before_handlers);
