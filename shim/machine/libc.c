@@ -23,12 +23,12 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 long syscall(long number, ...)
 {
     static _Atomic(void *) cache;
-    long args[6];
+    long words[6];
     va_list list;
     va_start(list, number);
-    for (size_t i = 0; i < COUNT_OF(args); i++)
-        args[i] = va_arg(list, long);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = va_arg(list, long);
     va_end(list);
-    return ((__typeof__(syscall) *)find_once(&cache, "syscall"))(number, args[0], args[1], args[2],
-                                                                 args[3], args[4], args[5]);
+    return ((__typeof__(syscall) *)find_once(&cache, "syscall"))(
+        number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }

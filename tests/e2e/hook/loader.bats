@@ -105,6 +105,7 @@ C
     said "more than the card has"
 }
 
+# bats test_tags=host
 @test "main starts with errno 0, also when stderr is closed" {
     LD_PRELOAD=$SHIM "$PROGRAMS/guest" returns_errno 2>&-
 }
