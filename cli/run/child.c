@@ -120,7 +120,7 @@ static int start_program(char **command, const sigset_t *mask, sighandler_t on_c
 {
     int error_pipe[2];
     int error = 0;
-    pid_t parent = getpid();
+    pid_t parent = (pid_t)syscall(SYS_getpid); /* libfaketime can fake getpid */
     if (pipe2(error_pipe, O_CLOEXEC) != 0 || (*program = fork()) < 0)
         return errno;
     if (*program == 0) {

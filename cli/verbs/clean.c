@@ -18,6 +18,7 @@
 #include "format/stored_file.h"
 #include "format/trace_name.h"
 #include "util/folder.h"
+#include "util/io.h"
 #include "util/units.h"
 
 #include <dirent.h>
@@ -135,8 +136,8 @@ static void add_file(struct cleaning *cleaning, const char *folder, const char *
 {
     struct file file = {.path = xasprintf("%s/%s", folder, name)};
     struct stat status;
-    if (lstat(file.path, &status) == 0 && S_ISREG(status.st_mode) &&
-        (owns_folder || status.st_uid == geteuid())) {
+    if (io_stat(AT_FDCWD, file.path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISREG(status.st_mode) && (owns_folder || status.st_uid == io_geteuid())) {
         file.size = (uint64_t)status.st_size;
         file.modified_ns = timespec_ns(status.st_mtim);
         file.found =
@@ -159,7 +160,7 @@ static char *read_folder(struct cleaning *cleaning, const char *path)
         return folder;
     DIR *stream = opendir(folder);
     struct stat status;
-    if (!stream || fstat(dirfd(stream), &status) != 0) {
+    if (!stream || io_fstat(dirfd(stream), &status) != 0) {
         free(folder);
         return NULL;
     }
@@ -167,8 +168,8 @@ static char *read_folder(struct cleaning *cleaning, const char *path)
     bool is_shared = !folder_is_local(folder);
     for (const struct dirent *entry; (entry = readdir(stream));)
         if (trace_name_is_ours(entry->d_name))
-            add_file(cleaning, folder, entry->d_name, geteuid() == 0 || status.st_uid == geteuid(),
-                     is_shared);
+            add_file(cleaning, folder, entry->d_name,
+                     io_geteuid() == 0 || status.st_uid == io_geteuid(), is_shared);
     closedir(stream);
     return folder;
 }

@@ -65,10 +65,15 @@ unchanged() {
     ((${#lines[@]} > 400))
 }
 
-@test "run finds the trace under libfaketime" {
-    bare NO_FAKE_STAT=1 FAKETIME=+20y LD_PRELOAD="$LIBRARIES/faketime/libfaketime.so.1" \
-        "$CUDAFIX" run "$STEPS" start exit=1
+@test "under libfaketime, run finds the trace and clean keeps a new file" {
+    local faketime=LD_PRELOAD=$LIBRARIES/faketime/libfaketime.so.1
+    bare "$faketime" NO_FAKE_STAT=1 FAKETIME=+20y "$CUDAFIX" run "$STEPS" start exit=1
     said "exited with status 1" "(pid "
+    for trace in traces/*; do mv "$trace" "$trace.part"; done
+    bare "$faketime" FAKETIME=-2d "$CUDAFIX" clean
+    file_count '*.part' 1
+    bare "$faketime" FAKETIME_FAKEPID=5 "$CUDAFIX" run "$STEPS" start
+    exited 0
 }
 
 @test "before and after jemalloc and libfaketime, whose clock stands still or moves at each reading" {

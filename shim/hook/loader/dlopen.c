@@ -71,7 +71,8 @@ dlopen_function route_dlopen(const char *name, int flags, const void *caller)
 {
     int saved_errno = errno;
     call_sites_generation++;
-    /* Another preload, which the shim has called, is binding its functions. */
+    /* From what the shim itself has called, such as a preload that binds its functions late. A
+     * repair could need the lock that is held. */
     if (locks_held)
         return next_dlopen();
     deepbind_catch_up();
