@@ -16,20 +16,15 @@
 /* What a context, a module or a launch may take, whose size no argument gives. */
 #define UNSIZED_NEED GIB
 
-static bool is_on_the_card(const struct call *call)
-{
-    return !function_has(call->function, TRAIT_MANAGED_MEMORY) &&
-           call->family != FAMILY_cuMemAddressReserve && call_device(call) >= 0;
-}
-
 bool explain_device_memory(struct explanation *explanation)
 {
     const struct call *call = explanation->call;
-    if (!is_on_the_card(call))
+    int device = call_device(call);
+    if (device < 0 || function_has(call->function, TRAIT_MANAGED_MEMORY) ||
+        call->family == FAMILY_cuMemAddressReserve)
         return false;
     struct card card;
     uint64_t began_ns = monotonic_ns();
-    int device = call_device(call);
     if (!card_read(device, &card) && !card_read_without_context(device, &card))
         return explanation_count_again(explanation);
     uint64_t asked = call_request_size(call);

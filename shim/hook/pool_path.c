@@ -62,8 +62,9 @@ CUresult pool_path_allocate(enum function function, const uint64_t *args, invoke
         return dispatch_settle_failure(function, args, invoke, caller, record, result);
 
     int saved_errno = errno;
-    CUdevice device = 0;
-    PROBE(cuCtxGetDevice, &device);
+    CUdevice device;
+    if (UNLIKELY(PROBE(cuCtxGetDevice, &device) != CUDA_SUCCESS))
+        device = stream_device(args_stream(function, args));
     ledger_calls_add_to_current_pool(&(struct call_words){function, args}, device);
     leave(record, args, POOL_ALLOCATION);
     errno = saved_errno;

@@ -4,16 +4,14 @@
 #include "state/contexts.h"
 #include "state/driver_pools.h"
 
-/* A pool needs no context on its device. A stream does. False if it is the current context's. */
+/* A pool needs no context on its device. A stream has one, which need not be current. */
 static bool find_ordered_device(const struct call *call, int *device)
 {
     if (HAS_ARG(call, any, pool))
         return driver_pools_find_device(ARG(call, any, pool), device);
-    if (!contexts_have_been_several)
-        return false;
-    CUcontext context = NULL;
-    PROBE(cuStreamGetCtx, args_stream(call->function, call->args), &context);
-    *device = context_device(context);
+    *device = contexts_have_been_several ? -1 : current_device();
+    if (*device < 0)
+        *device = stream_device(args_stream(call->function, call->args));
     return *device >= 0;
 }
 
@@ -30,8 +28,10 @@ int call_device(const struct call *call)
     return device < 0 ? 0 : device;
 }
 
-bool call_needs_device_memory(const struct call *call)
+int call_memory_device(const struct call *call)
 {
-    return !function_has(call->function, TRAIT_PINS_HOST_MEMORY) && call->family != FAMILY_cuInit &&
-           call->family != FAMILY_cuMemAddressReserve && call_device(call) >= 0;
+    if (function_has(call->function, TRAIT_PINS_HOST_MEMORY) || call->family == FAMILY_cuInit ||
+        call->family == FAMILY_cuMemAddressReserve)
+        return -1;
+    return call_device(call);
 }

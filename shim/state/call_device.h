@@ -7,5 +7,5 @@
  * Stream-ordered memory is on its pool's device, or else its stream's. */
 int call_device(const struct call *call);
 
-/* Whether it may be the card's memory that a call is out of, and not the host's or addresses. */
-bool call_needs_device_memory(const struct call *call);
+/* The device whose memory a call may be out of: -1 if it needs the host's memory, or addresses. */
+int call_memory_device(const struct call *call);

@@ -101,6 +101,13 @@ int context_device(CUcontext context)
     return device;
 }
 
+int stream_device(CUstream stream)
+{
+    CUcontext context = NULL;
+    PROBE(cuStreamGetCtx, stream, &context);
+    return context_device(context);
+}
+
 CUcontext green_context_that_may_end(const struct call *call)
 {
     return call->family == FAMILY_cuGreenCtxDestroy

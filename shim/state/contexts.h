@@ -20,6 +20,9 @@ CUcontext context_owner(CUcontext context);
 /* -1 for NULL, or if the driver does not say. */
 int context_device(CUcontext context);
 
+/* -1 if the driver does not say. */
+int stream_device(CUstream stream);
+
 /* These count green contexts too. */
 static inline bool may_end_context(enum function function)
 {

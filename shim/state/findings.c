@@ -68,10 +68,10 @@ static uint64_t size_asked(const struct call *call)
 static uint64_t bytes_to_recover(const struct call *call)
 {
     uint64_t asked = size_asked(call);
+    int device = asked > 8 * MIB ? call_memory_device(call) : -1;
     size_t total;
-    if (asked == 0 ||
-        (asked > 8 * MIB && call_needs_device_memory(call) &&
-         PROBE(cuDeviceTotalMem_v2, &total, call_device(call)) == CUDA_SUCCESS && asked > total))
+    if (asked == 0 || (device >= 0 && PROBE(cuDeviceTotalMem_v2, &total, device) == CUDA_SUCCESS &&
+                       asked > total))
         return MIB;
     return greatest(asked / 8, least(asked, MIB));
 }
@@ -79,9 +79,7 @@ static uint64_t bytes_to_recover(const struct call *call)
 /* -1 for what need not be on a card. */
 static int card_of(const struct call *call)
 {
-    return call_needs_device_memory(call) && !function_has(call->function, TRAIT_MANAGED_MEMORY)
-               ? call_device(call)
-               : -1;
+    return function_has(call->function, TRAIT_MANAGED_MEMORY) ? -1 : call_memory_device(call);
 }
 
 static bool is_awaited_memory(const struct call *call)

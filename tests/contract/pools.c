@@ -41,6 +41,17 @@ TEST(without_a_context_allocation_says_so)
     assert_result(result, CUDA_ERROR_INVALID_CONTEXT);
 }
 
+TEST(a_stream_of_its_own_needs_no_current_context)
+{
+    CUdeviceptr address;
+    CUstream stream = new_stream();
+    assert_ok(cuCtxSetCurrent(NULL));
+    CUresult result = cuMemAllocAsync(&address, MIB, stream);
+    assert_ok(cuCtxSetCurrent(primary));
+    assert_ok(result);
+    assert_ok(cuMemFreeAsync(address, stream));
+}
+
 TEST(small_allocations_are_aligned_to_512_bytes)
 {
     CUdeviceptr first = allocate_async(1, NULL);
@@ -271,6 +282,7 @@ int main(void)
         cmocka_unit_test(nothing_is_a_null_pointer_which_can_be_freed),
         cmocka_unit_test(a_second_free_is_invalid),
         cmocka_unit_test(without_a_context_allocation_says_so),
+        cmocka_unit_test(a_stream_of_its_own_needs_no_current_context),
         cmocka_unit_test(small_allocations_are_aligned_to_512_bytes),
         cmocka_unit_test(neither_allocation_nor_any_free_waits),
         cmocka_unit_test(another_stream_does_not_get_memory_before_its_free_has_run),

@@ -293,7 +293,7 @@ bool pending_frees_reclaim(const struct call *call)
 {
     static _Atomic uint64_t reclaims;
     static THREAD_LOCAL uint64_t last_seen;
-    if ((pending_count == 0 && reclaims == last_seen) || !call_needs_device_memory(call))
+    if ((pending_count == 0 && reclaims == last_seen) || call_memory_device(call) < 0)
         return false;
     struct stream *stream;
     struct stream *next;
@@ -344,9 +344,9 @@ static bool would_fit_after_frees(const struct call *call, int device)
 
 bool pending_frees_could_help(const struct call *call)
 {
-    if (pending_count == 0 || !call_needs_device_memory(call))
+    int device = pending_count > 0 ? call_memory_device(call) : -1;
+    if (device < 0)
         return false;
-    int device = call_device(call);
     lock_take(LOCK_PENDING_FREES);
     const struct stream *stream = pending;
     while (stream && (stream->device != device || !may_be_awaited(stream)))

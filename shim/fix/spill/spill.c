@@ -94,7 +94,7 @@ static const struct spill_refusal *read_ordered(const struct call *call,
         return &graph_memory;
     PROBE(cuStreamGetCtx, request->stream, &request->context);
     request->context = context_owner(request->context);
-    struct spill_pool pool = spill_pools_find(call, context_device(request->context));
+    struct spill_pool pool = spill_pools_find(call, request->device);
     CUcontext primary = context_primary(pool.device);
     request->context = primary ? primary : request->context;
     request->device = pool.device;
@@ -106,8 +106,6 @@ static const struct spill_refusal *read_ordered(const struct call *call,
 static const struct spill_refusal *read_request(const struct call *call,
                                                 struct spill_request *request)
 {
-    *request = (struct spill_request){
-        .function = call->function, .device = call_device(call), .size = call_request_size(call)};
     if (HAS_ARG(call, any, graph) || HAS_ARG(call, any, executable))
         return &graph_memory;
     if (function_has(call->function, TRAIT_LOADS_CODE | TRAIT_FINDS_KERNEL | TRAIT_LAUNCHES))
@@ -244,12 +242,14 @@ static const struct spill_refusal *check_turn(const struct call *call,
 
 bool spill_serve(struct call *call)
 {
-    struct address_shortage shortage;
-    if (!fix_is_on(FIX_SPILL) || !call_needs_device_memory(call) ||
-        function_has(call->function, TRAIT_MANAGED_MEMORY) ||
-        address_shortage_find(call, &shortage))
+    if (!fix_is_on(FIX_SPILL) || function_has(call->function, TRAIT_MANAGED_MEMORY))
         return false;
-    struct spill_request request;
+    struct address_shortage shortage;
+    struct spill_request request = {.function = call->function,
+                                    .device = call_memory_device(call),
+                                    .size = call_request_size(call)};
+    if (request.device < 0 || address_shortage_find(call, &shortage))
+        return false;
     struct thread_state saved = own_calls_begin(NULL);
     const struct spill_refusal *refusal = read_request(call, &request);
     refusal = refusal ? refusal : find_quota(call, &request);

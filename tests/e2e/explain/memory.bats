@@ -228,6 +228,11 @@ between_failures() {
     done
 }
 
+@test "stream-ordered memory is on its stream's GPU when no context is current" {
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" stream_without_context
+    reason_is peak "GPU 1 has" "has allocated 60 GiB"
+}
+
 @test "a pool's memory is on its own GPU, also where the process has no context" {
     shim SIM_PROFILE=two-devices "${MEMORY[@]}" pool_without_context plain
     reason_is peak "GPU 0 has" "has allocated 60 GiB"

@@ -227,6 +227,14 @@ def other_stream(last):
     plain(30 * GIB)
 
 
+def stream_without_context():
+    start(1)
+    stream = new_stream()
+    must(cuda.cuCtxSetCurrent(None))
+    for _ in range(3):
+        ordered(30 * GIB, stream)
+
+
 def from_pool(size, pool):
     must(cuda.cuMemAllocFromPoolAsync(byref(c_uint64()), c_size_t(size), pool, new_stream()))
 
@@ -322,6 +330,6 @@ def under_parent():
     os.wait()
 
 
-if sys.argv[1] != "under_parent":
+if sys.argv[1] not in ("under_parent", "stream_without_context"):
     start()
 globals()[sys.argv[1]](*sys.argv[2:])
