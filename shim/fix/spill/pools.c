@@ -37,12 +37,6 @@ struct spill_pool spill_pools_find(const struct call *call, int stream_device)
     return pool;
 }
 
-bool spill_pools_cover(enum function function)
-{
-    return function_has(function, TRAIT_GIVES_POOL | TRAIT_CURRENT_POOL) ||
-           function_table[function].family == FAMILY_cuMemPoolDestroy;
-}
-
 static void enter(struct spill_pool pool, bool replaces)
 {
     struct entry *entry = find(pool.handle);

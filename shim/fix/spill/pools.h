@@ -12,9 +12,7 @@ struct spill_pool {
 /* STREAM_DEVICE chooses where CALL names no pool. */
 struct spill_pool spill_pools_find(const struct call *call, int stream_device);
 
-bool spill_pools_cover(enum function function);
-
-/* After such a call has succeeded. */
+/* After a call that driver_pools_watch() has succeeded. */
 void spill_pools_note(const struct call *call);
 
 void spill_pools_reset_in_child(void);

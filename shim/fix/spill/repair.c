@@ -13,6 +13,7 @@
 #include "fix/spill/pools.h"
 #include "fix/spill/repeats.h"
 #include "state/contexts.h"
+#include "state/driver_pools.h"
 #include "state/ledger.h"
 
 static bool frees_address(enum function function)
@@ -34,7 +35,7 @@ static unsigned claims(enum function function)
     bool has_both = may_end_context(function) || spill_pointers_cover(function);
     return (has_both || frees_address(function) ? HOOK_BEFORE : 0) |
            (function_has(function, TRAIT_REPEATABLE) ? HOOK_FAILURE : 0) |
-           (has_both || finishes_context(function) || spill_pools_cover(function) ||
+           (has_both || finishes_context(function) || driver_pools_watch(function) ||
                     repeats_cover(function) ||
                     function_table[function].family == FAMILY_cuMemExportToShareableHandle
                 ? HOOK_AFTER
@@ -69,7 +70,7 @@ static void after(struct call *call)
         return;
     else if (repeats_cover(call->function))
         repeats_note_success(call);
-    else if (spill_pools_cover(call->function))
+    else if (driver_pools_watch(call->function))
         spill_pools_note(call);
     else if (call->family == FAMILY_cuMemExportToShareableHandle)
         spill_physical_note_export(call);
