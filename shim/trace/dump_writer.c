@@ -177,12 +177,13 @@ int dump_writer_write(int fd, struct dump_plan new_plan)
         dump_put_holder_frames(&dump);
     int error = put_calls_and_summary(true, false);
     file_size = position();
-    /* The program may run on for days. */
-    if (!plan.is_extendable) {
-        madvise(dump.text.data, dump.text.capacity, MADV_DONTNEED);
-        madvise(walks, ring->chunk_count * sizeof *walks, MADV_DONTNEED);
-    }
     return error;
+}
+
+void dump_writer_release_buffers(void)
+{
+    madvise(dump.text.data, dump.text.capacity, MADV_DONTNEED);
+    madvise(walks, dump.ring->chunk_count * sizeof *walks, MADV_DONTNEED);
 }
 
 static int extend(int fd, bool is_final)

@@ -22,6 +22,9 @@ int dump_writer_extend(int fd);
 /* The same within a fixed time: of many new calls it takes each thread's newest. */
 int dump_writer_finish(int fd);
 
+/* Gives their pages back. The file can then not be extended, only written anew. */
+void dump_writer_release_buffers(void);
+
 /* Of the file as it stands. */
 uint64_t dump_writer_size(void);
 bool dump_writer_has_skipped_calls(void);

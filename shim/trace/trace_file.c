@@ -182,6 +182,8 @@ static void dump(void *is_written)
     *(bool *)is_written = can_write() && write_trace(true);
     if (*(bool *)is_written)
         announce_once();
+    if (can_write() && !trace.is_exiting) /* it may run on for days */
+        dump_writer_release_buffers();
 }
 
 bool trace_file_dump(void)
