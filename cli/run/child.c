@@ -16,7 +16,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -120,7 +119,7 @@ static int start_program(char **command, const sigset_t *mask, sighandler_t on_c
 {
     int error_pipe[2];
     int error = 0;
-    pid_t parent = (pid_t)syscall(SYS_getpid); /* libfaketime can fake getpid */
+    pid_t parent = getpid();
     if (pipe2(error_pipe, O_CLOEXEC) != 0 || (*program = fork()) < 0)
         return errno;
     if (*program == 0) {

@@ -34,7 +34,7 @@ static atomic_int quick_status;
 /* A process without CUDA makes no system call for us: its sandbox may forbid any. */
 static bool is_own_process(void)
 {
-    return process != 0 && syscall(SYS_getpid) == process;
+    return process != 0 && getpid() == process;
 }
 
 static bool is_other_thread(long thread)
@@ -123,7 +123,7 @@ void exit_load(void)
 void exit_start(void)
 {
     static bool is_registered;
-    process = syscall(SYS_getpid);
+    process = getpid();
     if (is_registered)
         return;
     is_registered = true;

@@ -28,7 +28,6 @@
 #include "util/stderr.h"
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum phase { ASLEEP, RUNNING, STANDING_ASIDE };
@@ -55,7 +54,7 @@ static enum phase start(void)
 {
     struct ring *ring;
     load();
-    owner = (pid_t)syscall(SYS_getpid);
+    owner = getpid();
     exit_start();
     run_on_spare_stack(open_ring, &ring);
     if (!ring || !writer_start(ring)) {
@@ -115,7 +114,7 @@ static void fall_asleep_in_child(void)
 /* A vfork child shares our memory, and so our phase, but must leave the ring alone. */
 bool lifecycle_is_running(void)
 {
-    return phase == RUNNING && syscall(SYS_getpid) == owner;
+    return phase == RUNNING && getpid() == owner;
 }
 
 /* Another library's constructor may call the driver before ours has run. */

@@ -35,6 +35,13 @@ void *elf_find_next(const char *name, bool past_libc);
 void *elf_find_in_libc(const char *name);
 bool names_are_equal(const char *a, const char *b);
 
+static inline void *elf_find_in_libc_once(_Atomic(void *) *cache, const char *name)
+{
+    if (UNLIKELY(!*cache))
+        *cache = elf_find_in_libc(name);
+    return *cache;
+}
+
 /* The object that ADDRESS lies in, which the caller knows to stay loaded. Takes no lock on glibc
  * 2.35 and later. */
 bool elf_find_holder(const void *address, struct elf_object *holder);

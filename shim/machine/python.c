@@ -128,9 +128,8 @@ INLINED bool has_begun_finalizing(const struct python_interpreter *interpreter)
 /* The thread that finalizes: the process's first, if Python's first state is its own. */
 static NOT_INLINED enum thread_role find_role(const char *state)
 {
-    return syscall(SYS_gettid) == syscall(SYS_getpid) && python.get_thread_number(state) == 1
-               ? MAIN_THREAD
-               : OTHER_THREAD;
+    return syscall(SYS_gettid) == getpid() && python.get_thread_number(state) == 1 ? MAIN_THREAD
+                                                                                   : OTHER_THREAD;
 }
 
 /* With PYTHON_HAS_FRAMES, STATE may be read until end_reading. */

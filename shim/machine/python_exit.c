@@ -9,7 +9,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PAUSE_NS (MILLISECOND / 10)
@@ -53,7 +52,7 @@ static void close_and_wait(void)
 static void destroy_capsule(void *capsule)
 {
     void *process = API(PyCapsule_GetPointer, void *, void *, const char *)(capsule, NULL);
-    if ((long)process == syscall(SYS_getpid))
+    if ((long)process == getpid())
         close_and_wait();
 }
 
@@ -118,7 +117,7 @@ static void *get_atexit_module(void)
 static int register_capsule(void *unused)
 {
     (void)unused;
-    long process = syscall(SYS_getpid);
+    long process = getpid();
     if (atomic_exchange(&registered_process, process) == process)
         return 0;
     void *module = get_atexit_module();

@@ -76,6 +76,13 @@ unchanged() {
     exited 0
 }
 
+@test "under a faked pid, Ctrl-C ends a wait and the trace has the real pid (injected)" {
+    shim LD_PRELOAD="$SHIM $LIBRARIES/faketime/libfaketime.so.1" FAKETIME_FAKEPID=99999999 \
+        CUDAFIX_WAIT=1m CUDAFIX_INJECT=cuMemAlloc:error=2:when=1..12 "$STEPS" start pester=2 alloc=1M
+    printed "alloc 2"
+    traced 'header["pid"] != 99999999'
+}
+
 @test "before and after jemalloc and libfaketime, whose clock stands still or moves at each reading" {
     export CUDAFIX_WAIT=100ms
     for other in "$LIBRARIES"/{libjemalloc.so.2,faketime/libfaketime.so.1}; do

@@ -6,29 +6,27 @@
 
 #include <stdatomic.h>
 
-static void *find_once(_Atomic(void *) *cache, const char *name)
+static void *find_next_once(_Atomic(void *) *cache, const char *name)
 {
     if (!*cache)
         *cache = elf_find_next(name, true);
-    if (!*cache) /* the shim was loaded after libc */
-        *cache = elf_find_in_libc(name);
-    return *cache;
+    return elf_find_in_libc_once(cache, name); /* if the shim was loaded after libc */
 }
 
 dlsym_function next_dlsym(void)
 {
     static _Atomic(void *) cache;
-    return (dlsym_function)find_once(&cache, "dlsym");
+    return (dlsym_function)find_next_once(&cache, "dlsym");
 }
 
 dlvsym_function next_dlvsym(void)
 {
     static _Atomic(void *) cache;
-    return (dlvsym_function)find_once(&cache, "dlvsym");
+    return (dlvsym_function)find_next_once(&cache, "dlvsym");
 }
 
 dlopen_function next_dlopen(void)
 {
     static _Atomic(void *) cache;
-    return (dlopen_function)find_once(&cache, "dlopen");
+    return (dlopen_function)find_next_once(&cache, "dlopen");
 }
