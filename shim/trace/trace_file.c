@@ -32,6 +32,7 @@ static struct {
     char path[PATH_MAX]; /* empty when no trace can be written */
     bool has_complained;
     bool is_announced;
+    bool was_asked_for;
     bool is_exiting;
     bool expects_problem; /* by the status that the exit began with */
     ino_t inode;          /* of the file at the path, while that can be extended; otherwise 0 */
@@ -180,6 +181,7 @@ static bool can_write(void)
 static void dump(void *is_written)
 {
     *(bool *)is_written = can_write() && write_trace(true);
+    trace.was_asked_for |= *(bool *)is_written;
     if (*(bool *)is_written)
         announce_once();
     if (can_write() && !trace.is_exiting) /* it may run on for days */
@@ -206,9 +208,10 @@ void trace_file_note_finding(enum outcome outcome)
     run_on_spare_stack(dump_if_due, &outcome);
 }
 
+/* One that was written on the way is finished, or it would say that the process still runs. */
 static bool is_wanted(void)
 {
-    return settings.dump == DUMP_ALWAYS || shows_problem();
+    return settings.dump == DUMP_ALWAYS || trace.was_asked_for || shows_problem();
 }
 
 static void write_before_destructors(void *status)
