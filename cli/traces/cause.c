@@ -144,6 +144,17 @@ bool process_got_past_call(const struct process *process, const json_t *call)
            (note && (is_recovered(note) || has_outlived(process, note)));
 }
 
+/* A request for more than the card has, or one on another GPU, says nothing about LATER. */
+static bool is_other_shortage(const json_t *later, const json_t *earlier)
+{
+    const json_t *first = json_object_get(finding_latest(earlier), "evidence");
+    const json_t *gpu =
+        json_object_get(json_object_get(finding_latest(later), "evidence"), "device");
+    return error_of(later) == CUDA_ERROR_OUT_OF_MEMORY && gpu && json_object_get(first, "device") &&
+           (member_is(first, "reason", "too-large") ||
+            !json_equal(json_object_get(first, "device"), gpu));
+}
+
 /* Whether LATER only shows that the program ignored EARLIER, or was on its way out because of it.
  */
 static bool follows_from(const struct process *process, const json_t *later, const json_t *earlier)
@@ -157,7 +168,7 @@ static bool follows_from(const struct process *process, const json_t *later, con
         return false;
     if (tidies_up(later) && !tidies_up(earlier))
         return true;
-    if (!has_no_evidence(later))
+    if (!has_no_evidence(later) || is_other_shortage(later, earlier))
         return false;
     return error_of(later) == CUDA_ERROR_NOT_INITIALIZED ||
            (!has_no_evidence(earlier) &&

@@ -52,8 +52,10 @@ struct call {
     bool is_injected;
     bool is_answered;       /* the result is a fix's, not the driver's */
     bool is_served_plainly; /* a stream-ordered allocation that cuMemAlloc is to serve */
-    enum fix fix;           /* the fix that changed what the program gets */
-    int error_number;       /* errno as the driver left it */
+    bool has_stand_in_pool;
+    int stand_in_device; /* of that pool, whose handle the driver may not know */
+    enum fix fix;        /* the fix that changed what the program gets */
+    int error_number;    /* errno as the driver left it */
     uint64_t waiting_since_ns;
     uint64_t waited_in_vain_ns;
     const struct spill_refusal *spill_refusal;

@@ -3,7 +3,6 @@
 #include "config/settings.h"
 #include "explain/cause.h"
 #include "machine/platform.h"
-#include "state/call_device.h"
 #include "state/holders.h"
 #include "state/ledger.h"
 #include "state/memory_status.h"
@@ -16,7 +15,7 @@ static bool find_shortage(const struct call *call, struct address_shortage *shor
         return false;
     /* A request that the card could not hold either would fail under any limit. */
     struct card card;
-    return request == 0 || !card_read(call_device(call), &card) || request <= card.free;
+    return request == 0 || !card_read(call, &card) || request <= card.free;
 }
 
 static void describe_reservations(struct finding_builder *builder)

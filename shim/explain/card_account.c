@@ -84,7 +84,7 @@ static const struct nvml_reading *read_users(int device, uint64_t own, const str
 
 bool card_read_without_context(int device, struct card *card)
 {
-    uint64_t own = ledger_held(device);
+    uint64_t own = card_own(device);
     const struct nvml_reading *reading = read_users(device, own, NULL);
     if (!reading || reading->total == 0)
         return false;

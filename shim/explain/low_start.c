@@ -20,7 +20,7 @@ void low_start_note(struct call *call)
         return;
     struct card card;
     struct finding_builder builder;
-    if (!card_read(current_device(), &card))
+    if (!card_read(call, &card))
         return;
     uint64_t others = saturating_sub(card.total - card.free, card.own);
     if (others < greatest(card.total / NOTABLE_SHARE, LEAST_NOTABLE) || others < card.own ||

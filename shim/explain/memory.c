@@ -4,6 +4,7 @@
 #include "machine/platform.h"
 #include "state/call_device.h"
 #include "state/ledger.h"
+#include "util/hash_word.h"
 #include "util/io.h"
 #include "util/units.h"
 
@@ -16,6 +17,12 @@
 /* What a context, a module or a launch may take, whose size no argument gives. */
 #define UNSIZED_NEED GIB
 
+/* Where the card cannot be read again, an earlier text is true only for the same figures. */
+static uint64_t hash_figures(uint64_t asked, int device)
+{
+    return hash_mix(hash_mix(hash_mix(0, asked), ledger_held(device)), (unsigned)device + 1);
+}
+
 bool explain_device_memory(struct explanation *explanation)
 {
     const struct call *call = explanation->call;
@@ -23,17 +30,19 @@ bool explain_device_memory(struct explanation *explanation)
     if (device < 0 || function_has(call->function, TRAIT_MANAGED_MEMORY) ||
         call->family == FAMILY_cuMemAddressReserve)
         return false;
+    static _Atomic uint64_t described;
+    uint64_t asked = call_request_size(call);
     struct card card;
     uint64_t began_ns = monotonic_ns();
-    if (!card_read(device, &card) && !card_read_without_context(device, &card))
-        return explanation_count_again(explanation);
-    uint64_t asked = call_request_size(call);
+    if (!card_read(call, &card) && !card_read_without_context(device, &card))
+        return described == hash_figures(asked, device) && explanation_count_again(explanation);
     if (saturating_sub(card.free, asked ? SLACK : UNSIZED_NEED) > asked)
         return false;
 
     struct finding_builder *builder = explanation_begin(explanation);
     if (!builder)
         return true;
+    described = hash_figures(asked, device);
     if (asked > 0) {
         finding_add_cause(builder, "it asked for %s", describe_size(asked).text);
         finding_add_place(builder, " at ", call->stack);

@@ -2,6 +2,7 @@
  * evidence. What the code means, and its known causes, are all that can be said. */
 #include "explain/cause.h"
 #include "state/call_device.h"
+#include "state/ledger.h"
 #include "state/memory_status.h"
 #include "util/units.h"
 
@@ -10,18 +11,33 @@
 static void describe_shortage(struct finding_builder *builder, const struct call *call)
 {
     struct card card;
-    finding_add_cause(builder, "cudafix found no shortage that explains it.");
+    bool has_card = card_read(call, &card);
+    int device = function_has(call->function, TRAIT_MANAGED_MEMORY) ? -1 : call_memory_device(call);
+    bool is_unread = device >= 0 && !has_card;
+    if (device >= 0)
+        json_put_unsigned_member(&builder->evidence, "device", (uint64_t)device);
+    if (!is_unread)
+        finding_add_cause(builder, "cudafix found no shortage that explains it.");
+    else
+        finding_add_cause(
+            builder,
+            "cudafix cannot tell what is free on GPU %d, where this process has allocated %s.",
+            device, describe_size(ledger_held(device)).text);
     uint64_t asked = call_request_size(call);
     if (asked > 0) {
         finding_add_cause(builder, " It asked for %s.", describe_size(asked).text);
         json_put_unsigned_member(&builder->evidence, "asked", asked);
     }
-    if (card_read(call_device(call), &card)) {
+    if (has_card) {
         finding_add_cause(builder, " GPU %d has %s of %s free.", card.device,
                           describe_size(card.free).text, describe_size(card.total).text);
         json_put_unsigned_member(&builder->evidence, "free", card.free);
         json_put_unsigned_member(&builder->evidence, "total", card.total);
     }
+    if (is_unread)
+        finding_add_advice(builder, "See nvidia-smi for whether that GPU is full. ");
+    if (call->family == FAMILY_cuGraphLaunch || call->family == FAMILY_cuGraphUpload)
+        finding_add_advice(builder, "A graph's own allocations are made now, and may need more. ");
     if (function_has_all(call->function, TRAIT_ALLOCATES | TRAIT_TAKES_POOL))
         finding_add_advice(builder, "A pool also answers so at its maxSize. ");
     finding_add_advice(builder,

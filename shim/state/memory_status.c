@@ -1,7 +1,7 @@
 /* Readings of device memory, and what each kind of call needs of the address space. */
 #include "state/memory_status.h"
 
-#include "state/contexts.h"
+#include "state/call_device.h"
 #include "state/ledger.h"
 
 /* Measured on driver 580: cuInit fails under a limit of 8 GiB, and works under 16. */
@@ -14,12 +14,14 @@
 /* The most that a process can map on x86-64, and on aarch64 with 48-bit addresses twice that. */
 #define WHOLE_ADDRESS_SPACE (UINT64_C(1) << 47)
 
-bool card_read(int device, struct card *card)
+bool card_read(const struct call *call, struct card *card)
 {
+    int device = call_device(call);
     size_t free_bytes;
     size_t total_bytes;
     CUstreamCaptureMode mode = capture_mode_relax();
-    bool has_switched = current_device() != device && context_enter(context_primary(device));
+    bool has_switched =
+        current_device() != device && context_enter(call_find_context(call, device));
     bool is_known = device >= 0 && current_device() == device &&
                     PROBE_REAL(cuMemGetInfo_v2, &free_bytes, &total_bytes) == CUDA_SUCCESS;
     if (is_known) {
@@ -69,7 +71,7 @@ static bool lacks_room_for_pool_call(const struct call *call, struct address_sho
     }
     /* A pool that the program can name has its addresses. */
     return !function_has(call->function, TRAIT_TAKES_POOL) &&
-           lacks_room_for_pool(current_device(), shortage);
+           lacks_room_for_pool(call_device(call), shortage);
 }
 
 bool address_shortage_find(const struct call *call, struct address_shortage *shortage)

@@ -7,8 +7,9 @@
 #include "state/card_room.h"
 #include "util/text.h"
 
-/* False unless the current context, or a running primary one, is on DEVICE. */
-bool card_read(int device, struct card *card);
+/* Of the call's device. False unless the current context, a running primary one or that of the
+ * call's stream is on it. */
+bool card_read(const struct call *call, struct card *card);
 
 struct address_shortage {
     struct address_space space;

@@ -30,7 +30,7 @@ static void advise_reserving_less(struct finding_builder *builder, uint64_t size
         finding_add_cause(builder, "the driver would not export this block");
     json_put_unsigned_member(&builder->evidence, "size", size);
     uint64_t hidden_percent = 50;
-    if (card_read(current_device(), &card)) {
+    if (card_read(builder->call, &card)) {
         finding_add_cause(builder, ", with %s of %s free", describe_size(card.free).text,
                           describe_size(card.total).text);
         json_put_unsigned_member(&builder->evidence, "free", card.free);

@@ -6,7 +6,6 @@
 #include "fix/pool/messages.h"
 #include "fix/pool/release.h"
 #include "fix/retry/retry.h"
-#include "state/call_device.h"
 #include "state/memory_status.h"
 
 struct allocation_call {
@@ -78,6 +77,8 @@ static CUresult serve(struct call *call, struct allocation_call *own, struct poo
     CUdeviceptr *output = ARG(call, any, result);
     if (!output)
         return CUDA_ERROR_INVALID_VALUE;
+    call->has_stand_in_pool = true;
+    call->stand_in_device = pool->device;
     own->request.pool = pool;
     own->address = 0;
     pool->users++;
@@ -187,8 +188,7 @@ void allocate_on_failure(struct call *call)
     } else if (is_permanent) {
         call->is_answered = true;
         report_no_block(call, result);
-    } else if (is_capped && card_read(call_device(call), &card) &&
-               card.free > ARG(call, any, size)) {
+    } else if (is_capped && card_read(call, &card) && card.free > ARG(call, any, size)) {
         call->is_answered = true; /* It is the pool's own limit, which no wait will lift. */
     } else {
         retry_call(call);

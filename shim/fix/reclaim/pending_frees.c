@@ -326,11 +326,12 @@ static bool may_be_awaited(const struct stream *stream)
 }
 
 /* All that the frees can give is what the driver's pools keep beyond their live allocations. */
-static bool pools_keep_enough(const struct call *call, int device)
+static bool pools_keep_enough(const struct call *call)
 {
     struct card card;
-    return !card_read(device, &card) ||
-           call_request_size(call) <= saturating_sub(card.free + card.own, ledger_held(device));
+    return !card_read(call, &card) ||
+           call_request_size(call) <=
+               saturating_sub(card.free + card.own, ledger_held(card.device));
 }
 
 static bool would_fit_after_frees(const struct call *call, int device)
@@ -339,7 +340,7 @@ static bool would_fit_after_frees(const struct call *call, int device)
     struct address_shortage shortage;
     return PROBE(cuDeviceTotalMem_v2, &total, device) == CUDA_SUCCESS &&
            call_request_size(call) < saturating_sub(total, ledger_held(device)) &&
-           pools_keep_enough(call, device) && !address_shortage_find(call, &shortage);
+           pools_keep_enough(call) && !address_shortage_find(call, &shortage);
 }
 
 bool pending_frees_could_help(const struct call *call)

@@ -79,9 +79,8 @@ static bool exceeds_what_own_memory_leaves(const struct call *call)
 static bool could_fit(const struct call *call)
 {
     struct card card;
-    int device = call_device(call);
-    if (!is_known_device(device) || !card_read(device, &card))
-        return device >= 0 && !has_waited_in_vain[NEED_MEMORY] &&
+    if (!card_read(call, &card) || !is_known_device(card.device))
+        return call_device(call) >= 0 && !has_waited_in_vain[NEED_MEMORY] &&
                !exceeds_what_own_memory_leaves(call);
     uint64_t unseen = card.total / UNSEEN_SHARE;
     uint64_t others = held_by_others(&card);
@@ -113,8 +112,7 @@ void wait_policy_note_failure(const struct call *call)
 {
     enum need need = need_of(call->function);
     struct card card;
-    if (need == NEED_MEMORY && card_read(call_device(call), &card) &&
-        is_known_device(card.device)) {
+    if (need == NEED_MEMORY && card_read(call, &card) && is_known_device(card.device)) {
         failed_waits[card.device].others = held_by_others(&card);
         failed_waits[card.device].level =
             ledger_held(card.device) + greatest(call_request_size(call), 1);

@@ -165,7 +165,7 @@ static const struct spill_refusal *find_quota(const struct call *call,
         call->is_injected || (call->is_served_plainly && inject_covers(FN_cuMemAlloc_v2));
     if (is_injected)
         return NULL;
-    if (!card_read(request->device, &card))
+    if (!card_read(call, &card))
         return &card_unread;
     return saturating_sub(card.free, SLACK) > request->size ? &card_has_room : NULL;
 }

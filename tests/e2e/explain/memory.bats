@@ -229,8 +229,54 @@ between_failures() {
 }
 
 @test "stream-ordered memory is on its stream's GPU when no context is current" {
-    shim SIM_PROFILE=two-devices "${MEMORY[@]}" stream_without_context
-    reason_is peak "GPU 1 has" "has allocated 60 GiB"
+    for context in primary created; do
+        shim SIM_PROFILE=two-devices "${MEMORY[@]}" stream_alone_on_gpu_1 "$context"
+        reason_is peak "asked for 30 GiB" "GPU 1 has" "has allocated 60 GiB"
+    done
+}
+
+@test "a graph's launch is out of its stream's GPU's memory" {
+    neighbour 79G
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" graph_alone_on_gpu_1 79
+    reported_json '"cuGraphLaunch" in text' 'evidence["device"] == 1' '"held_by_others" not in evidence'
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" graph_alone_on_gpu_1 70
+    said "GPU 1 has 9.5 GiB of 80 GiB free" "graph's own allocations"
+}
+
+@test "a trace that the program asked for is finished at exit, also where none was due" {
+    shim CUDAFIX_DUMP=problem "${MEMORY[@]}" dump_then_free
+    traced 'summary["ended"] == "exit"' 'summary["held_bytes"] == 0'
+}
+
+@test "under an address limit, the pool that is looked at is the stream's" {
+    shim SIM_PROFILE=two-devices CUDAFIX_SPILL=1G "${MEMORY[@]}" limited_alone_on_gpu_1
+    exited 0
+    found spill
+}
+
+@test "idle pool memory is known as such when no context is at hand" {
+    shim SIM_PROFILE=two-devices CUDAFIX_FIXES=-pool-reclaim "${MEMORY[@]}" idle_alone_on_gpu_1
+    reason_is fragmented "keep 60 GiB more, idle"
+}
+
+@test "a failure on a GPU that cannot be read is not given an earlier failure's text" {
+    for sizes in "1000 70 20" "70 1000 20"; do
+        # shellcheck disable=SC2086 # one word each
+        shim SIM_PROFILE=two-devices "${MEMORY[@]}" physical_elsewhere $sizes
+        reported_json 'evidence["asked"] == 20 << 30' '"GPU 1, where this process has allocated 70 GiB" in text'
+    done
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" physical_elsewhere 70 20 20
+    reason_is peak "GPU 1 has" "has allocated 70 GiB"
+}
+
+@test "a full GPU is not given as the cause of a later failure on another" {
+    shim SIM_PROFILE=two-devices "${MEMORY[@]}" full_then_elsewhere
+    reported_json 'evidence["device"] == 1' 'evidence["asked"] == 30 << 30'
+}
+
+@test "a stand-in pool's failure is on the pool's GPU, whichever the stream's" {
+    shim SIM_PROFILE=two-devices CUDAFIX_FIXES=pool-always "${MEMORY[@]}" pool_of_other_gpu
+    reason_is peak "GPU 1 has" "has allocated 70 GiB"
 }
 
 @test "a pool's memory is on its own GPU, also where the process has no context" {

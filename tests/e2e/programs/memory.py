@@ -4,7 +4,9 @@ No framework is here: copies of plugins/allocating.c, and one-line modules, have
 A comment names each line that a test expects to be told of.
 """
 
+import mmap
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -72,6 +74,11 @@ def leak(pause="0"):
         must(cuda.cuMemFree_v2(plain(2 * MIB)))
         must(allocate(4 * GIB))  # leak
         time.sleep(float(pause))
+
+
+def dump_then_free():
+    address = plain(GIB)
+    must(CDLL(None).cudafix_dump() or cuda.cuMemFree_v2(address))
 
 
 def killed():
@@ -227,12 +234,73 @@ def other_stream(last):
     plain(30 * GIB)
 
 
-def stream_without_context():
-    start(1)
+def only_stream_on_gpu_1(context="primary"):
+    """Leaves no context current."""
+    if context == "primary":
+        start(1)
+    else:
+        must(cuda.cuInit(0) or cuda.cuCtxCreate_v2(byref(c_uint64()), 0, 1))
     stream = new_stream()
     must(cuda.cuCtxSetCurrent(None))
+    return stream
+
+
+def stream_alone_on_gpu_1(context):
+    stream = only_stream_on_gpu_1(context)
+    cuda.cuMemAllocAsync(byref(c_uint64()), c_size_t(1000 * GIB), stream)
     for _ in range(3):
         ordered(30 * GIB, stream)
+
+
+def graph_alone_on_gpu_1(held):
+    stream = only_stream_on_gpu_1()
+    ordered(int(held) * GIB, stream)
+    must(cuda.cuStreamBeginCapture_v2(stream, 2))
+    ordered(40 * GIB, stream)
+    must(cuda.cuStreamEndCapture(stream, byref(graph := c_uint64())))
+    start(1)
+    must(cuda.cuGraphInstantiateWithFlags(byref(executable := c_uint64()), graph, c_uint64()))
+    must(cuda.cuCtxSetCurrent(None))
+    must(cuda.cuGraphLaunch(executable, stream))
+
+
+def limited_alone_on_gpu_1():
+    stream = only_stream_on_gpu_1()
+    ordered(79 * GIB, stream)
+    limit = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE + 100 * GIB
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    ordered(600 * MIB, stream)
+
+
+def physical(size, device):
+    props = (c_uint32 * 8)(PINNED, 0, DEVICE, device)
+    return cuda.cuMemCreate(byref(c_uint64()), c_size_t(size), props, c_uint64())
+
+
+def idle_alone_on_gpu_1():
+    stream = only_stream_on_gpu_1("created")
+    must(cuda.cuMemAllocAsync(byref(address := c_uint64()), c_size_t(60 * GIB), stream))
+    must(cuda.cuMemFreeAsync(address, stream))
+    must(physical(30 * GIB, 1))
+
+
+def physical_elsewhere(*sizes):
+    must([physical(int(size) * GIB, 1) for size in sizes][-1])
+
+
+def full_then_elsewhere():
+    plain(70 * GIB)
+    must(physical(70 * GIB, 1))
+    physical(20 * GIB, 0)
+    must(physical(30 * GIB, 1))
+
+
+def pool_of_other_gpu():
+    start(1)
+    plain(70 * GIB)
+    start(0)
+    must(cuda.cuDeviceGetDefaultMemPool(byref(pool := c_uint64()), 1))
+    from_pool(20 * GIB, pool)
 
 
 def from_pool(size, pool):
@@ -330,6 +398,6 @@ def under_parent():
     os.wait()
 
 
-if sys.argv[1] not in ("under_parent", "stream_without_context"):
+if sys.argv[1] != "under_parent" and not sys.argv[1].endswith("_alone_on_gpu_1"):
     start()
 globals()[sys.argv[1]](*sys.argv[2:])
