@@ -360,12 +360,18 @@ def refused_free():
 
 
 def reopened():
-    for name, size in ("liba.so", GIB), ("libb.so", 70 * GIB):
-        loaded = library(name)
-        print(cast(loaded.allocate, c_void_p).value)
-        must(loaded.allocate(size))
-        CDLL(None).dlclose(c_void_p(loaded._handle))
-    plain(30 * GIB)
+    """Another mapping may take the address first. Prints the GiB of liba.so, one for each try."""
+    for tries in range(1, 9):
+        first = library("liba.so")
+        address = cast(first.allocate, c_void_p).value
+        must(first.allocate(GIB))
+        CDLL(None).dlclose(c_void_p(first._handle))
+        second = library("libb.so")
+        if cast(second.allocate, c_void_p).value == address:
+            print(tries)
+            must(second.allocate(70 * GIB))
+            plain(30 * GIB)
+        CDLL(None).dlclose(c_void_p(second._handle))
 
 
 def sliding_window():
