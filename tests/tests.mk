@@ -17,7 +17,7 @@ DEMO := $(SIM) $(PROGRAMS)/import $(PROGRAMS)/realm_way $(PLUGINS)/taichi_way.so
 	$(PLUGINS)/pycuda_way.so
 FOR_ANY_DRIVER := $(DEMO) $(DRIVER_TESTS) $(PROGRAMS)/steps $(PROGRAMS)/stress \
 	$(PROGRAMS)/guest $(PLUGINS)/waiting.so $(PLUGINS)/leaving.so $(PROGRAMS)/fit $(PLUGINS)/slow_calls.so \
-	$(PROGRAMS)/reclaim $(PROGRAMS)/spill $(PROGRAMS)/launches
+	$(PROGRAMS)/reclaim $(PROGRAMS)/spill $(PROGRAMS)/launches $(PROGRAMS)/polls $(PLUGINS)/held_reader.so
 LIBCUDA_PROGRAMS := $(T)/stub/libcuda.so.1 $(T)/other/libcuda.so.1 $(T)/layer/libcuda.so.1 \
 	$(PROGRAMS)/loads $(PLUGINS)/needs-plugin.so \
 	$(PROGRAMS)/loads-linked $(addprefix $(PLUGINS)/,next_driver.so joining.so needs-short-name.so)
@@ -112,7 +112,7 @@ $(PROGRAMS)/callers $(PROGRAMS)/leak: private LIBS = -Wl,--build-id
 $(PLUGINS)/synchronizing.so: private LIBS = -Wl,--build-id
 $(PLUGINS)/synchronizing.so $(PLUGINS)/launching.so $(PLUGINS)/allocating.so: $(SIM)
 $(PROGRAMS)/guest $(PROGRAMS)/fit $(PROGRAMS)/reclaim $(PROGRAMS)/spill: $(SUPPORT) $(SIM)
-$(PROGRAMS)/launches: $(SUPPORT) $(SIM)
+$(PROGRAMS)/launches $(PROGRAMS)/polls: $(SUPPORT) $(SIM)
 $(PROGRAMS)/guest: private LIBS = -rdynamic
 $(PROGRAMS)/steps: $(call objects,shim/util/units.c)
 $(PROGRAMS)/import: private LIBS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../plugins'

@@ -6,6 +6,7 @@
 
 #include "cli/run/print_verdict.h"
 #include "cli/traces/dump_ring.h"
+#include "cli/traces/ending.h"
 #include "cli/traces/find.h"
 #include "cli/traces/hang.h"
 #include "cli/traces/job_read.h"
@@ -44,13 +45,22 @@ static uint64_t measure_progress(const struct ring *ring)
     return sum;
 }
 
-static uint64_t find_longest_wait(char *path)
+static uint64_t find_longest_wait(const struct job *job)
+{
+    uint64_t longest_ns = 0;
+    ARRAY_FOREACH (struct process, process, &job->processes)
+        if (!process_has_died(process))
+            longest_ns = greatest(longest_ns, hang_duration(process));
+    return longest_ns;
+}
+
+static uint64_t read_longest_wait(char *path)
 {
     UT_array paths = ARRAY_OF(char *, NULL);
     struct job job;
     utarray_push_back(&paths, &path);
     job_read(&job, &paths, true);
-    uint64_t waited_ns = job_count(&job) > 0 ? hang_duration(utarray_front(&job.processes)) : 0;
+    uint64_t waited_ns = find_longest_wait(&job);
     job_free(&job);
     utarray_done(&paths);
     return waited_ns;
@@ -85,7 +95,7 @@ static void check_ring(const struct stall_watch *watch, struct watched_ring *rin
         ring->due_ns = now + watch->duration_ns;
         ring->is_stalled = false;
     } else if (now >= ring->due_ns) {
-        uint64_t waited_ns = find_longest_wait(ring->path);
+        uint64_t waited_ns = read_longest_wait(ring->path);
         ring->is_stalled = waited_ns >= watch->duration_ns;
         ring->due_ns = now + watch->duration_ns - (ring->is_stalled ? 0 : waited_ns);
     }
@@ -133,7 +143,8 @@ static size_t list_folders(const char *folders[2], char *default_folder)
     return count;
 }
 
-static void print_stall(const struct stall_watch *watch, const char **folders, size_t count)
+/* False if the wait has ended since it was seen. */
+static bool print_stall(const struct stall_watch *watch, const char **folders, size_t count)
 {
     UT_array paths = ARRAY_OF_STRINGS;
     struct job job;
@@ -141,7 +152,8 @@ static void print_stall(const struct stall_watch *watch, const char **folders, s
         traces_find_run(&paths, folders[i], watch->run, watch->start);
     job_read(&job, &paths, true);
     missing_ranks_excuse_peers(&job);
-    if (job_count(&job) > 0) {
+    bool is_stalled = find_longest_wait(&job) >= watch->duration_ns;
+    if (is_stalled) {
         struct verdict verdict = verdict_of(&job, watch->pinpoint_command);
         cli_warn("stall: no progress for %s. The job is left running.",
                  describe_duration(watch->duration_ns).text);
@@ -150,6 +162,7 @@ static void print_stall(const struct stall_watch *watch, const char **folders, s
     }
     job_free(&job);
     utarray_done(&paths);
+    return is_stalled;
 }
 
 void stall_check(void *data)
@@ -161,9 +174,7 @@ void stall_check(void *data)
     bool is_stalled = false;
     for (size_t i = 0; i < count; i++)
         is_stalled |= check_folder(watch, folders[i]);
-    if (is_stalled && !watch->is_stalled)
-        print_stall(watch, folders, count);
-    watch->is_stalled = is_stalled;
+    watch->is_stalled = is_stalled && (watch->is_stalled || print_stall(watch, folders, count));
 }
 
 void stall_free(struct stall_watch *watch)

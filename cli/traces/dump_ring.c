@@ -1,6 +1,7 @@
 /* Maps a ring file, checks it and dumps it as the shim would. */
 #include "cli/traces/dump_ring.h"
 
+#include "cli/traces/ring_copy.h"
 #include "cli/util/xalloc.h"
 #include "config/settings.h"
 #include "format/dump.h"
@@ -62,6 +63,19 @@ void ring_file_close(struct ring_file *file)
     munmap(file->ring.header, file->size);
 }
 
+int ring_file_dump(const struct ring_file *file, int output)
+{
+    if (!file->is_live || file->ring.used_chunks == 0)
+        return ring_dump(&file->ring, file->is_live, output);
+    struct ring_copy copy;
+    int error = ring_copy_make(&copy, &file->ring);
+    if (error)
+        return error;
+    error = ring_dump(&copy.ring, true, output);
+    ring_copy_free(&copy);
+    return error;
+}
+
 const char *dump_ring_file(const char *path, int fd, int output, bool *is_live)
 {
     struct ring_file file = {0};
@@ -69,7 +83,7 @@ const char *dump_ring_file(const char *path, int fd, int output, bool *is_live)
     if (trouble)
         return trouble;
     *is_live = file.is_live;
-    int error = ring_dump(&file.ring, file.is_live, output);
+    int error = ring_file_dump(&file, output);
     ring_file_close(&file);
     return error ? strerror(error) : NULL;
 }

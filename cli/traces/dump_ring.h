@@ -13,5 +13,8 @@ struct ring_file {
 const char *ring_file_open(struct ring_file *file, const char *path, int fd);
 void ring_file_close(struct ring_file *file);
 
-/* Writes that file to OUTPUT as a trace. Returns NULL, or the trouble. */
+/* Writes it to OUTPUT as a trace. Returns 0 or an errno. */
+int ring_file_dump(const struct ring_file *file, int output);
+
+/* All three steps. Returns NULL, or the trouble. */
 const char *dump_ring_file(const char *path, int fd, int output, bool *is_live);

@@ -38,7 +38,7 @@ static const char *write_dump(const struct ring_file *file, int output, bool is_
 {
     if (is_packed && is_well_past_limit(&file->ring, output))
         return PAST_UNPACKED_LIMIT;
-    int error = ring_dump(&file->ring, file->is_live, output);
+    int error = ring_file_dump(file, output);
     off_t size = lseek(output, 0, SEEK_CUR);
     if (error && is_packed && size > (off_t)(MOST_UNPACKED - MIB))
         return PAST_UNPACKED_LIMIT;

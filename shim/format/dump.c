@@ -393,7 +393,8 @@ void dump_put_summary(struct dump *dump, bool is_live, bool is_shortened)
     if (header->has_exited)
         json_put_unsigned_member(text, "exit_status", header->exit_status);
     if (is_live || !header->has_exited)
-        json_put_unsigned_member(text, "read_at_us", realtime_ns() / 1000);
+        json_put_unsigned_member(text, "read_at_us",
+                                 (ring->copied_at_ns ? ring->copied_at_ns : realtime_ns()) / 1000);
     if (ring->progress && ring->progress->has_untracked_graphs)
         text_put(text, ",\"untracked_graphs\":true");
     if (ring->progress)

@@ -75,18 +75,47 @@ static bool copy_repeat(struct chunk_walk *walk, const struct ring *ring, struct
 
 /* The writer takes back a last record that it has folded, and puts the next in its place. So the
  * words used are read again after the head, and the head again after the rest. */
+static union record_head read_head(const struct chunk_walk *walk)
+{
+    return (union record_head){walk->chunk->words[walk->at + RECORD_HEAD]};
+}
+
+static uint64_t count_words_left(const struct chunk_walk *walk)
+{
+    return saturating_sub(least(walk->used, (uint32_t)walk->chunk->used), walk->at);
+}
+
 bool chunk_walk_next(struct chunk_walk *walk, const struct ring *ring, struct record *record)
 {
     if (walk->at >= walk->used)
         return copy_repeat(walk, ring, record);
-    const ring_word *words = &walk->chunk->words[walk->at];
-    union record_head head = {words[RECORD_HEAD]};
-    uint64_t available = saturating_sub(least(walk->used, (uint32_t)walk->chunk->used), walk->at);
-    if (!record_copy(record, ring, words, available) || record->head.function != head.function ||
-        (union record_head){words[RECORD_HEAD]}.function != head.function)
+    union record_head head = read_head(walk);
+    if (!record_copy(record, ring, &walk->chunk->words[walk->at], count_words_left(walk)) ||
+        record->head.function != head.function || read_head(walk).function != head.function)
         return false;
     walk->at += record->head.words;
     return walk->chunk->sequence == walk->sequence;
+}
+
+/* A record's words are read in rising order, so its status comes before what that publishes. */
+bool chunk_copy(struct ring_chunk *copy, const struct ring_chunk *chunk, uint64_t sequence)
+{
+    struct chunk_walk walk = chunk_walk_begin(chunk, sequence);
+    while (walk.at < walk.used) {
+        union record_head head = read_head(&walk);
+        if (head.words == 0 || head.words > count_words_left(&walk))
+            break;
+        for (uint64_t at = walk.at; at < walk.at + head.words; at++)
+            atomic_init(&copy->words[at], chunk->words[at]);
+        if ((union record_head){copy->words[walk.at]}.function != head.function ||
+            read_head(&walk).function != head.function)
+            break;
+        walk.at += head.words;
+    }
+    uint64_t used = chunk->used;
+    atomic_init(&copy->used, (uint32_t)used == walk.at ? used : walk.at);
+    atomic_init(&copy->sequence, chunk->sequence == sequence ? sequence : 0);
+    return copy->sequence != 0;
 }
 
 uint64_t record_kernel(const struct record *record)

@@ -41,6 +41,10 @@ static inline struct chunk_walk chunk_walk_begin(const struct ring_chunk *chunk,
 /* False after the last record, or once the chunk has been recycled under the reader. */
 bool chunk_walk_next(struct chunk_walk *walk, const struct ring *ring, struct record *record);
 
+/* Copies the whole records of the chunk whose number was SEQUENCE. False, with an empty copy, if it
+ * has been recycled. */
+bool chunk_copy(struct ring_chunk *copy, const struct ring_chunk *chunk, uint64_t sequence);
+
 /* The handle of the kernel that it launches, or 0. */
 uint64_t record_kernel(const struct record *record);
 

@@ -20,6 +20,17 @@ verdict_becomes() {
     verdict_has "$@"
 }
 
+# run_becomes COUNT TEXT: the file "err" has that many lines with it, within 20 s.
+run_becomes() {
+    for _ in {1..200}; do
+        (($(grep -cF "$2" err) >= $1)) && return
+        sleep 0.1
+    done
+    fail "not said $1 times: $2: $(<err)"
+}
+
+HELD_CUDAFIX=(env ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD="$PLUGINS/held_reader.so" "$CUDAFIX")
+
 kill_all() {
     kill -KILL "${background[@]}" 2>/dev/null || true
     wait "${background[@]}" 2>/dev/null || true
@@ -60,8 +71,34 @@ teardown() {
 }
 
 @test "a loop that polls and fills the ring is a stall all the same" {
-    bare "$CUDAFIX" run --stall 400ms --ring 64K "${KERNELS[@]}" poll_and_switch 1.2
-    said_once "has been polling cuStreamQuery"
+    "$CUDAFIX" run --stall 400ms --ring 64K "$PROGRAMS/polls" 2>err 3>&- &
+    background+=($!)
+    run_becomes 1 "stall: no progress"
+    run_becomes 1 "has been polling cuStreamQuery"
+    kill -TERM "${background[0]}"
+    wait "${background[0]}" || true
+}
+
+@test "a live ring is read as it was, though it goes round many times while that takes" {
+    LD_PRELOAD=$SHIM CUDAFIX_RING=1M "$PROGRAMS/polls" 3>&- &
+    background+=($!)
+    verdict_becomes "has been polling cuStreamQuery"
+    for verb in report show; do
+        rm -f reading read-on
+        "$STEPS" await=reading sleep-ms=800 touch=read-on >/dev/null 3>&- &
+        "${HELD_CUDAFIX[@]}" $verb >$verb
+        [[ -e read-on ]]
+    done
+    tr -s '\n ' ' ' <report | grep -q "has been polling cuStreamQuery" || fail "$(<report)"
+    (($(grep -c cuStreamQuery show) > 500))
+}
+
+@test "a wait that ends while it is looked into is no stall" {
+    "$STEPS" await=finished touch=read-on >/dev/null 3>&- &
+    bare "${HELD_CUDAFIX[@]}" run --stall 300ms "${KERNELS[@]}" spin_until reading
+    exited 0
+    [[ -e reading ]]
+    said_nothing
 }
 
 @test "polling events that each finish in time is none" {
@@ -131,10 +168,15 @@ teardown() {
 }
 
 @test "run --stall gives the verdict once for each stall, and lets the job finish" {
-    bare "$CUDAFIX" run --stall 700ms --pinpoint "${KERNELS[@]}" spin_twice 1.8
-    exited 0
-    [[ $(grep -c "stall: no progress for 700 ms" <<<"$stderr") == 2 ]] || fail "not twice"
-    said "has not finished spin_hold, launched at $(line_of spin)"
+    "$CUDAFIX" run --stall 700ms --pinpoint "${KERNELS[@]}" spin_until end1 end2 2>err 3>&- &
+    background+=($!)
+    for stall in 1 2; do
+        run_becomes $stall "has not finished spin_hold, launched at $(line_of spin)"
+        sleep 1
+        [[ $(grep -c "stall: no progress for 700 ms" err) == "$stall" ]] || fail "$(<err)"
+        touch end$stall
+    done
+    wait "${background[0]}"
 }
 
 @test "an idle server is no stall, nor is a long wait in which kernels finish" {

@@ -315,10 +315,20 @@ def spin(seconds=30):
     say_ready()
 
 
-def spin_twice(seconds):
-    spin(seconds)
-    finish()
-    spin(seconds)
+def spin_until(*paths):
+    """Hangs once for each, until that file exists."""
+
+    def open_gate(path):
+        while not os.path.exists(path):
+            time.sleep(0.01)
+        gpu.gate[0] = 1
+
+    for path in paths:
+        gpu.gate[0] = 0
+        spin()
+        threading.Thread(target=open_gate, args=(path,), daemon=True).start()
+        finish()
+    open("finished", "w").close()
 
 
 def spin_in_graph():
@@ -335,12 +345,6 @@ def poll(seconds=30):
     spin(seconds)
     while cuda.cuStreamQuery(None) == NOT_READY:  # poll
         must(cuda.cuCtxGetDevice(byref(c_uint())))
-
-
-def poll_and_switch(seconds):
-    spin(seconds)
-    while cuda.cuStreamQuery(None) == NOT_READY:
-        must(cuda.cuCtxSetCurrent(gpu.context))
 
 
 def watch_events(seconds):
