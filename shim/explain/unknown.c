@@ -12,7 +12,7 @@ static void describe_shortage(struct finding_builder *builder, const struct call
 {
     struct card card;
     bool has_card = card_read(call, &card);
-    int device = function_has(call->function, TRAIT_MANAGED_MEMORY) ? -1 : call_memory_device(call);
+    int device = call_resident_device(call);
     bool is_unread = device >= 0 && !has_card;
     if (device >= 0)
         json_put_unsigned_member(&builder->evidence, "device", (uint64_t)device);

@@ -44,6 +44,11 @@ int call_memory_device(const struct call *call)
     return call_device(call);
 }
 
+int call_resident_device(const struct call *call)
+{
+    return function_has(call->function, TRAIT_MANAGED_MEMORY) ? -1 : call_memory_device(call);
+}
+
 CUcontext call_find_context(const struct call *call, int device)
 {
     CUcontext context = context_primary(device);

@@ -11,6 +11,9 @@ int call_device(const struct call *call);
 /* The device whose memory a call may be out of: -1 if it needs the host's memory, or addresses. */
 int call_memory_device(const struct call *call);
 
+/* The same, but -1 for managed memory too, which need not fit on a card. */
+int call_resident_device(const struct call *call);
+
 /* One that may be entered during the call: DEVICE's primary context, or else the stream's, which
  * may be on another device. NULL if there is neither. */
 CUcontext call_find_context(const struct call *call, int device);

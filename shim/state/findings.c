@@ -76,22 +76,16 @@ static uint64_t bytes_to_recover(const struct call *call)
     return greatest(asked / 8, least(asked, MIB));
 }
 
-/* -1 for what need not be on a card. */
-static int card_of(const struct call *call)
-{
-    return function_has(call->function, TRAIT_MANAGED_MEMORY) ? -1 : call_memory_device(call);
-}
-
 static bool is_awaited_memory(const struct call *call)
 {
     int card = awaited_card;
-    return !ledger_calls_is_captured(call) && (card < 0 || card_of(call) == card);
+    return !ledger_calls_is_captured(call) && (card < 0 || call_resident_device(call) == card);
 }
 
 static void await_recovery(const struct call *call)
 {
     if (recovery_by(call) == RECOVERY_BY_DEVICE_MEMORY)
-        awaited_card = card_of(call);
+        awaited_card = call_resident_device(call);
     awaited_bytes[recovery_by(call)] = bytes_to_recover(call);
     awaited_recoveries |= 1U << recovery_by(call);
 }

@@ -242,11 +242,11 @@ static const struct spill_refusal *check_turn(const struct call *call,
 
 bool spill_serve(struct call *call)
 {
-    if (!fix_is_on(FIX_SPILL) || function_has(call->function, TRAIT_MANAGED_MEMORY))
+    if (!fix_is_on(FIX_SPILL))
         return false;
     struct address_shortage shortage;
     struct spill_request request = {.function = call->function,
-                                    .device = call_memory_device(call),
+                                    .device = call_resident_device(call),
                                     .size = call_request_size(call)};
     if (request.device < 0 || address_shortage_find(call, &shortage))
         return false;
