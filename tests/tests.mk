@@ -103,6 +103,8 @@ $(T)/%.so: $(BUILD)/obj/tests/%.o
 
 $(UNIT_TESTS) $(T)/e2e/suites/kills: $(COMMON_OBJECTS)
 $(UNIT_TESTS): private LIBS = $(CMOCKA) $(JANSSON)
+$(T)/unit/cli/ring_copy: $(call objects,cli/traces/ring_copy.c)
+$(T)/unit/cli/ring_copy: private LIBS = $(CMOCKA) -Wl,--wrap=chunk_copy
 $(DRIVER_TESTS): private LIBS = $(CMOCKA)
 $(DRIVER_TESTS) $(BENCHMARKS) $(PROGRAMS)/steps $(PROGRAMS)/stress $(PLUGINS)/pycuda_way.so: \
 	$(SUPPORT) $(SIM)

@@ -20,9 +20,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+/* One read can miss a thread that polls, while other threads fill the ring. */
+#define READS_TO_END_STALL 3
+
 struct watched_ring {
     char *path;
-    bool is_stalled;
+    uint64_t reads_left; /* that must find no wait for its stall to be over; 0 without a stall */
     uint64_t progress;
     uint64_t due_ns; /* when to read its calls, unless it has moved by then */
     UT_hash_handle hh;
@@ -93,11 +96,12 @@ static void check_ring(const struct stall_watch *watch, struct watched_ring *rin
     if (!is_live || progress != ring->progress || ring->due_ns == 0) {
         ring->progress = progress;
         ring->due_ns = now + watch->duration_ns;
-        ring->is_stalled = false;
+        ring->reads_left = 0;
     } else if (now >= ring->due_ns) {
         uint64_t waited_ns = read_longest_wait(ring->path);
-        ring->is_stalled = waited_ns >= watch->duration_ns;
-        ring->due_ns = now + watch->duration_ns - (ring->is_stalled ? 0 : waited_ns);
+        bool is_stalled = waited_ns >= watch->duration_ns;
+        ring->reads_left = is_stalled ? READS_TO_END_STALL : saturating_sub(ring->reads_left, 1);
+        ring->due_ns = now + watch->duration_ns - (is_stalled ? 0 : waited_ns);
     }
 }
 
@@ -122,7 +126,7 @@ static bool check_folder(struct stall_watch *watch, const char *folder)
             HASH_ADD_KEYPTR(hh, watch->rings, ring->path, strlen(path), ring);
         }
         check_ring(watch, ring);
-        has_stall |= ring->is_stalled;
+        has_stall |= ring->reads_left > 0;
         free(path);
         free(entries[i]);
     }

@@ -64,9 +64,18 @@ char *process_name(const struct process *process)
                      member_number(header, "pid"), member_text(header, "host"));
 }
 
+/* A live process's other threads are in some quick call at any moment. NULL if there is none. */
+static const json_t *find_open_call(const struct process *process)
+{
+    if (!member_is(process->summary, "ended", "running"))
+        return json_array_get(process->in_flight, 0);
+    const json_t *wait = json_array_get(process->waits, 0);
+    return json_object_get(wait, "polls") ? NULL : wait;
+}
+
 char *ending_describe(const struct process *process)
 {
-    const char *inside = member_text(json_array_get(process->in_flight, 0), "fn");
+    const char *inside = member_text(find_open_call(process), "fn");
     if (member_is(process->summary, "ended", "exit"))
         return xasprintf("exited with status %" PRIu64,
                          member_number(process->summary, "exit_status"));

@@ -10,17 +10,35 @@
 
 #define MOST_TRIES 8
 
-/* Whether a lap's newest eighth, at least, was still there. */
-static bool copy_chunks(struct ring_chunk *copies, struct dump *listing)
+static uint64_t find_newest(const struct ring *ring)
 {
-    size_t missed = 0;
+    uint64_t newest = 0;
+    for (size_t i = 0; i < ring->chunk_count; i++) {
+        uint64_t sequence = ring->chunks[i].sequence;
+        newest = greatest(newest, sequence);
+    }
+    return newest;
+}
+
+/* False if the ring has nearly gone round meanwhile. Otherwise each thread's last calls are here,
+ * since a chunk lasts that long once its thread has left it. */
+static bool copy_chunks(struct ring *copy, struct dump *listing)
+{
+    const struct ring *ring = listing->ring;
+    uint64_t newest_before = find_newest(ring);
     dump_list(listing, NULL);
-    size_t count = listing->chunk_count;
+    size_t count = copy->used_chunks = listing->chunk_count;
+    copy->newest_missing = 0;
     for (size_t i = 0; i < count; i++) {
         struct keyed chunk = listing->chunks[count - 1 - i];
-        missed += !chunk_copy(&copies[i], chunk.item, chunk.key) && i <= count / 8;
+        if (chunk_copy(&copy->chunks[i], chunk.item, chunk.key))
+            continue;
+        /* It may have been used again even before the newest was listed. */
+        uint64_t newest = listing->chunks[count - 1].key;
+        copy->newest_missing =
+            greatest(copy->newest_missing, newest - (newest - chunk.key) % ring->chunk_count);
     }
-    return missed == 0;
+    return find_newest(ring) - newest_before <= ring->chunk_count - ring->chunk_count / 4;
 }
 
 /* The header comes first, so that a process that it says has exited has all its calls here. The
@@ -38,11 +56,10 @@ int ring_copy_make(struct ring_copy *copy, const struct ring *ring)
     for (int tries = 0; !error && tries < MOST_TRIES; tries++) {
         memcpy(&copy->header, ring->header, sizeof copy->header);
         copy->ring.copied_at_ns = realtime_ns();
-        if (copy_chunks(copy->ring.chunks, &listing))
+        if (copy_chunks(&copy->ring, &listing))
             break;
     }
     copy->header.kernels_length = ring->header->kernels_length;
-    copy->ring.used_chunks = listing.chunk_count;
     dump_close(&listing);
     return error;
 }

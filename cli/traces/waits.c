@@ -82,8 +82,10 @@ void waits_note_not_ready(struct waits *waits, const char *text, size_t length)
     struct spin *spin = find_spin(poller, text);
     if (!spin) {
         spin = take_stalest_spin(poller);
-        *spin = (struct spin){.since_ns = time_ns, .first_seen_ns = time_ns};
-        line_find_number(text, "\"since_ns\":", &spin->since_ns);
+        uint64_t since_ns = read_number(text, "\"since_ns\":");
+        bool is_same_wait = since_ns > number_map_get(waits->ended_ns, tid);
+        *spin =
+            (struct spin){.since_ns = is_same_wait ? since_ns : time_ns, .first_seen_ns = time_ns};
     }
     spin->latest_ns =
         greatest(greatest(spin->latest_ns, time_ns), read_number(text, "\"latest_ns\":"));
@@ -105,6 +107,7 @@ void waits_note_success(struct waits *waits, const char *text, const char *symbo
         spin->polls = 0;
     if (function_has(function, TRAIT_QUEUES_WORK | TRAIT_SYNCHRONIZES | TRAIT_RECORDS_EVENT |
                                    TRAIT_ALLOCATES | TRAIT_FREES)) {
+        *number_map_at(&waits->ended_ns, poller->tid) = read_number(text, "\"t_ns\":");
         HASH_DEL(waits->pollers, poller);
         free(poller);
     }
@@ -162,6 +165,7 @@ void waits_finish(struct waits *waits, struct process *process)
                      ? saturating_sub(process->end_ns, member_number(call, "t_ns"))
                      : 0);
     }
+    number_map_free(&waits->ended_ns);
     struct poller *poller = waits->pollers;
     HASH_CLEAR(hh, waits->pollers);
     for (struct poller *next; poller; poller = next) {

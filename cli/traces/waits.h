@@ -3,10 +3,12 @@
 #pragma once
 
 #include "cli/traces/job.h"
+#include "cli/util/number_map.h"
 
 /* All zeros is an empty one. */
 struct waits {
     struct poller *pollers;
+    struct number_map *ended_ns; /* by thread: when its own work last ended its polling */
 };
 
 /* For a query that has returned 600. */

@@ -222,7 +222,9 @@ void dump_list(struct dump *dump,
     sort_keyed(dump->chunks, dump->chunk_count);
     /* A chunk is recycled no sooner than a lap later. An extension comes long before that. */
     if (dump->chunk_count > 0 && dump->contents.calls == 0)
-        dump->lapped = saturating_sub(dump->chunks[dump->chunk_count - 1].key, ring->chunk_count);
+        dump->lapped =
+            greatest(saturating_sub(dump->chunks[dump->chunk_count - 1].key, ring->chunk_count),
+                     ring->newest_missing);
     list_kernels(dump);
 }
 

@@ -101,7 +101,7 @@ bool chunk_walk_next(struct chunk_walk *walk, const struct ring *ring, struct re
 bool chunk_copy(struct ring_chunk *copy, const struct ring_chunk *chunk, uint64_t sequence)
 {
     struct chunk_walk walk = chunk_walk_begin(chunk, sequence);
-    while (walk.at < walk.used) {
+    while (walk.at < walk.used && chunk->sequence == sequence) {
         union record_head head = read_head(&walk);
         if (head.words == 0 || head.words > count_words_left(&walk))
             break;

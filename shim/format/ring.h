@@ -299,7 +299,9 @@ struct ring {
     /* What the GPU has written, which is in a file of its own: see format/progress.h. */
     const _Atomic uint32_t *positions;
     size_t position_count;
-    uint64_t copied_at_ns; /* since 1970, where the header and the chunks are a copy; otherwise 0 */
+    /* These are 0 unless the header and the chunks are a copy. */
+    uint64_t copied_at_ns;   /* since 1970 */
+    uint64_t newest_missing; /* the sequence of a chunk that was recycled before its turn */
 };
 
 /* Checks every offset of the SIZE bytes at BASE, which may come from a stranger. Returns NULL, or

@@ -19,18 +19,24 @@ static ALWAYS_INLINE unsigned writer_find_fold_slot(const ring_word *record,
     return SHARED_FOLD_SLOT + (unsigned)(hash >> (64 - SHARED_FOLD_SLOT_BITS));
 }
 
+/* A loop may poll this many streams or events in turn. The first is followed for all. */
+#define MOST_POLLED_IN_TURN 64
+
 static ALWAYS_INLINE void writer_note_poll(ring_word *record, struct record_shape shape,
                                            CUresult result)
 {
     uint64_t polled = GET(&record[shape_args_start(shape)]);
     bool is_waiting = result == CUDA_ERROR_NOT_READY;
-    if (is_waiting && (polled != writer.polled || writer.polled_since == 0)) {
+    if (is_waiting && (writer.polled_since == 0 || ++writer.other_polls > MOST_POLLED_IN_TURN)) {
         writer.polled = polled;
         writer.polled_since = GET(&record[RECORD_START]);
-    } else if (!is_waiting && polled == writer.polled) {
-        writer.polled_since = 0;
     }
-    PUT(&record[shape_args_end(shape) + POLL_SINCE], is_waiting ? writer.polled_since : 0);
+    bool is_followed = polled == writer.polled;
+    if (is_followed) {
+        writer.other_polls = 0;
+        writer.polled_since = is_waiting ? writer.polled_since : 0;
+    }
+    PUT(&record[shape_args_end(shape) + POLL_SINCE], is_followed ? writer.polled_since : 0);
 }
 
 /* Counts a call that is about to get STATUS in an equal record of the same chunk, and takes its own

@@ -54,8 +54,9 @@ extern THREAD_LOCAL struct writer {
     struct chunk_mark borrowed; /* last, by a thread that does not */
     struct chunk_mark previous;
     uint64_t changed_at;   /* ticks */
-    uint64_t polled;       /* the stream or event that was last found not ready, */
+    uint64_t polled;       /* a stream or event that has been found not ready, */
     uint64_t polled_since; /* ever since these ticks; 0 once the thread has queued work */
+    uint32_t other_polls;  /* that were not ready, since that one's latest */
     /* Where a record was in some chunk; it counts only if an equal one is there in this one. */
     uint16_t foldable[SHARED_FOLD_SLOT + (1 << SHARED_FOLD_SLOT_BITS)];
 } writer __attribute__((visibility("hidden")));

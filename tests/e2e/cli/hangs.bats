@@ -70,13 +70,25 @@ teardown() {
     [[ $(grep -c cuLaunchKernel <<<"$output") == 101 ]]
 }
 
-@test "a loop that polls and fills the ring is a stall all the same" {
-    "$CUDAFIX" run --stall 400ms --ring 64K "$PROGRAMS/polls" 2>err 3>&- &
-    background+=($!)
-    run_becomes 1 "stall: no progress"
-    run_becomes 1 "has been polling cuStreamQuery"
-    kill -TERM "${background[0]}"
-    wait "${background[0]}" || true
+@test "a loop that polls one stream or several and fills the ring is a stall all the same" {
+    for streams in 1 3; do
+        : >err
+        "$CUDAFIX" run --stall 400ms --ring 64K "$PROGRAMS/polls" $streams 2>err 3>&- &
+        background=($!)
+        run_becomes 1 "stall: no progress"
+        run_becomes 1 "was still running. Thread"
+        grep -q "has been polling cuStreamQuery" err
+        kill -TERM "${background[0]}"
+        wait "${background[0]}" || true
+    done
+}
+
+@test "a wait does not go back to a look at the stream before it was last synchronized" {
+    start -- poll_after_look 2
+    verdict_becomes "has been polling cuStreamQuery"
+    "$PYTHON" -S -c 'import json, os, time
+waited = json.load(open("report.json"))["processes"][0]["waits"][0]["waited_ns"] / 1e9
+assert waited < time.time() - os.path.getmtime("ready") + 0.5, waited'
 }
 
 @test "a live ring is read as it was, though it goes round many times while that takes" {

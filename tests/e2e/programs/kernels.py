@@ -347,6 +347,31 @@ def poll(seconds=30):
         must(cuda.cuCtxGetDevice(byref(c_uint())))
 
 
+def poll_after_look(seconds):
+    """Another thread queues the work."""
+    stream = new_stream()
+
+    def launch():
+        must(cuda.cuCtxSetCurrent(gpu.context))
+        must(cuda.cuLaunchKernel(*held(gpu.spin, stream)))
+
+    def queue():
+        thread = threading.Thread(target=launch)
+        thread.start()
+        thread.join()
+
+    queue()
+    assert cuda.cuStreamQuery(stream) == NOT_READY
+    gpu.gate[0] = 1
+    must(cuda.cuStreamSynchronize(stream))
+    gpu.gate[0] = 0
+    time.sleep(float(seconds))
+    queue()
+    say_ready()
+    while cuda.cuStreamQuery(stream) == NOT_READY:
+        time.sleep(0.01)
+
+
 def watch_events(seconds):
     """As a watchdog does, it asks of every event that is left."""
     events = []
