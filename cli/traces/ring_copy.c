@@ -27,7 +27,8 @@ static bool copy_chunks(struct ring *copy, struct dump *listing)
     const struct ring *ring = listing->ring;
     uint64_t newest_before = find_newest(ring);
     dump_list(listing, NULL);
-    size_t count = copy->used_chunks = listing->chunk_count;
+    size_t count = listing->chunk_count;
+    copy->used_chunks = count;
     copy->newest_missing = 0;
     for (size_t i = 0; i < count; i++) {
         struct keyed chunk = listing->chunks[count - 1 - i];

@@ -98,11 +98,11 @@ assert waited < time.time() - os.path.getmtime("ready") + 0.5, waited'
     for verb in report show; do
         rm -f reading read-on
         "$STEPS" await=reading sleep-ms=800 touch=read-on >/dev/null 3>&- &
-        "${HELD_CUDAFIX[@]}" $verb >$verb
+        "${HELD_CUDAFIX[@]}" $verb >$verb.out
         [[ -e read-on ]]
     done
-    tr -s '\n ' ' ' <report | grep -q "has been polling cuStreamQuery" || fail "$(<report)"
-    (($(grep -c cuStreamQuery show) > 500))
+    tr -s '\n ' ' ' <report.out | grep -q "has been polling cuStreamQuery" || fail "$(<report.out)"
+    (($(grep -c cuStreamQuery show.out) > 500))
 }
 
 @test "a wait that ends while it is looked into is no stall" {
