@@ -77,9 +77,11 @@ teardown() {
         background=($!)
         run_becomes 1 "stall: no progress"
         run_becomes 1 "was still running. Thread"
-        grep -q "has been polling cuStreamQuery" err
+        sleep 0.8
         kill -TERM "${background[0]}"
         wait "${background[0]}" || true
+        stderr=$(<err)
+        said_once "has been polling cuStreamQuery"
     done
 }
 
@@ -189,6 +191,7 @@ assert waited < time.time() - os.path.getmtime("ready") + 0.5, waited'
         touch end$stall
     done
     wait "${background[0]}"
+    [[ $(grep -c "stall: no progress for 700 ms" err) == 2 ]] || fail "not twice"
 }
 
 @test "an idle server is no stall, nor is a long wait in which kernels finish" {
